@@ -115,7 +115,7 @@ def test_a_huge_duplicate_group_is_one_record(client):
 def test_in_many_dimensions_the_queries_go_in_waves(client):
     rng = np.random.default_rng(1)
     frame = study(600).join(pd.DataFrame(rng.normal(size=(600, 9))).add_prefix("z"))
-    with dask.config.set({"nnmatch.rows-per-cell": 150}):
+    with dask.config.set({"nnmatch.rows-per-cell": 80}):
         fit = agree(frame, cells=4, covariates=["a", *frame.filter(like="z")], n_matches=2)
     assert fit.to_dict()["traffic"]["waves"] > 1
 

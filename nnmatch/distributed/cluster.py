@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import partial, reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask
 import dask.dataframe as dd
@@ -18,12 +18,21 @@ from nnmatch.choices import whole_number
 
 Parts = Sequence[Any]  # one future, delayed call or plain value per partition
 Step = Callable[..., Any]
-Parcels = Iterator[tuple[int, Floats]]  # tables, each with its receiver's number
 
 _FAN_IN = 8
 # Of a thread's memory. Dask starts tasks until a worker is 80% full, and kills it at 95%.
 _WORKING_SHARE = 0.15
 _FEWEST_ROWS, _MOST_ROWS = 10_000, 2_000_000
+
+
+class Parcel(NamedTuple):
+    to: int
+    table: Floats
+    label: int = 0  # whatever the receiver needs to know of the whole table
+
+
+Parcels = Iterator[Parcel]
+Mail = list[Parcel]
 
 
 class Cluster:
@@ -69,22 +78,24 @@ class Cluster:
         return self.merged(step, *inputs, merge=merge).result()
 
     def exchange(
-        self, send: Step, senders: list[Parts], receive: Step, receivers: list[Parts], height: int
+        self, send: Step, senders: list[Parts], receive: Step, receivers: list[Parts]
     ) -> list[Any]:
-        """Futures of `receive` on what each receiver was sent; see `shuffle`."""
-        return self.map(receive, shuffle(send, senders, len(receivers[0]), height), *receivers)
+        """Futures of `lazy_exchange`."""
+        return list(self._client.compute(lazy_exchange(send, senders, receive, receivers)))
 
 
-def shuffle(send: Step, senders: list[Parts], n_receivers: int, height: int) -> list[Any]:
-    """Lazily give each receiver one table of `height` rows, from the parcels that `send` yields.
+def lazy_exchange(
+    send: Step, senders: list[Parts], receive: Step, receivers: list[Parts]
+) -> list[Any]:
+    """Call `receive` on each receiver's mail, and its inputs. `send` yields the parcels.
 
     A parcel travels as one binary value, which Dask moves far faster than as many rows.
     """
-    mail = dd.from_delayed(
+    sent = dd.from_delayed(
         lazily(partial(_pack, send), *senders), _pack(lambda: []), verify_meta=False
     )
-    delivered = mail.set_index("to", divisions=list(range(n_receivers + 1)))
-    return lazily(partial(_unpack, height), delivered.to_delayed())
+    delivered = sent.set_index("to", divisions=list(range(len(receivers[0]) + 1)))
+    return lazily(partial(_unpack, receive), delivered.to_delayed(), *receivers)
 
 
 def by_receiver(receivers: Floats | Ints, table: Floats) -> Parcels:
@@ -92,7 +103,17 @@ def by_receiver(receivers: Floats | Ints, table: Floats) -> Parcels:
     order = np.argsort(receivers, kind="stable")
     for columns in np.split(order, np.flatnonzero(np.diff(receivers[order])) + 1):
         if len(columns):
-            yield int(receivers[columns[0]]), table.take(columns, axis=1)
+            yield Parcel(int(receivers[columns[0]]), table.take(columns, axis=1))
+
+
+def side_by_side(mail: Mail, height: int) -> Floats:
+    return np.hstack([np.empty((height, 0)), *(parcel.table for parcel in mail)])
+
+
+def labels_of(mail: Mail) -> Ints:
+    """For each column of `side_by_side`."""
+    labels = np.array([parcel.label for parcel in mail], np.int32)
+    return labels.repeat([parcel.table.shape[1] for parcel in mail])
 
 
 def partitions(frame: Any, columns: Sequence[Hashable]) -> list[Any]:
@@ -109,11 +130,11 @@ def columns_of(frame: Any, name: str) -> pd.Index:
     return columns
 
 
-def series_like(frame: Any, name: str, step: Step, *inputs: Parts) -> Any:
-    """A lazy series with the frame's index and divisions, a partition from each call of `step`."""
+def series_like(frame: Any, name: str, parts: Parts) -> Any:
+    """A lazy series with the frame's index and divisions."""
     meta = pd.Series([], make_meta(frame).index, np.float64, name)  # type: ignore[no-untyped-call]
     divisions = frame.divisions if frame.known_divisions else None
-    return dd.from_delayed(lazily(step, *inputs), meta, divisions, verify_meta=False)
+    return dd.from_delayed(parts, meta, divisions, verify_meta=False)
 
 
 def lazily(step: Step, *inputs: Parts) -> list[Any]:
@@ -126,13 +147,21 @@ def _setting(key: str, default: int) -> int:
 
 
 def _pack(send: Step, *arguments: Any) -> pd.DataFrame:
-    parcels = [(to, table.tobytes()) for to, table in send(*arguments) if table.size]
-    contents = pa.array([content for _, content in parcels], pa.large_binary())
-    receivers = np.array([to for to, _ in parcels], np.int64)
-    return pd.DataFrame({"to": receivers, "parcel": pd.arrays.ArrowExtensionArray(contents)})
+    parcels = [parcel for parcel in send(*arguments) if parcel.table.size]
+    facts = np.array([(to, label, len(table)) for to, table, label in parcels], np.int64)
+    ends = np.cumsum([0, *(parcel.table.nbytes for parcel in parcels)])
+    numbers = np.concatenate([np.empty(0), *(parcel.table.ravel() for parcel in parcels)])
+    buffers = [None, pa.py_buffer(ends), pa.py_buffer(numbers)]
+    contents = pa.Array.from_buffers(pa.large_binary(), len(parcels), buffers)
+    columns = dict(zip(("to", "label", "height"), facts.reshape(-1, 3).T, strict=True))
+    return pd.DataFrame(columns | {"table": pd.arrays.ArrowExtensionArray(contents)}, copy=False)
 
 
-def _unpack(height: int, mail: pd.DataFrame) -> Floats:
-    parcels = pa.array(mail["parcel"].array)
-    tables = [np.frombuffer(parcel.as_buffer()).reshape(height, -1) for parcel in parcels]
-    return np.hstack([np.empty((height, 0)), *tables])
+def _unpack(receive: Step, sent: pd.DataFrame, *arguments: Any) -> Any:
+    mail = [
+        Parcel(to, np.frombuffer(content.as_buffer()).reshape(height, -1), label)
+        for to, label, height, content in zip(
+            sent.index, sent["label"], sent["height"], pa.array(sent["table"].array), strict=True
+        )
+    ]
+    return receive(sorted(mail, key=operator.attrgetter("label")), *arguments)

@@ -12,7 +12,18 @@ from nnmatch.arrays import Floats, Ints
 from nnmatch.distributed import records
 from nnmatch.distributed.cells import Cells, axes
 from nnmatch.distributed.census import Reader
-from nnmatch.distributed.cluster import Cluster, Parcels, Parts, by_receiver, series_like, shuffle
+from nnmatch.distributed.cluster import (
+    Cluster,
+    Mail,
+    Parcel,
+    Parcels,
+    Parts,
+    by_receiver,
+    labels_of,
+    lazy_exchange,
+    series_like,
+    side_by_side,
+)
 from nnmatch.distributed.profile import Profile
 from nnmatch.neighbors.metric import Metric
 
@@ -86,8 +97,7 @@ def place(
         partial(_address, metric, cells),
         [blocks, numbers],
         _fill,
-        [range(cells.count)],
-        2 + records.VALUES.start + width,
+        [[records.VALUES.start + width] * cells.count],
     )
     blocks.clear()
     tables, origins = (cluster.map(itemgetter(part), filled) for part in (0, 1))
@@ -98,8 +108,9 @@ def on_input_rows(
     placement: Placement, values: Parts, loader: Loader, data: Any, frames: Parts
 ) -> Any:
     """A lazy series of `values`, one per record of each cell, for the first frames: `data`'s."""
-    mail = shuffle(partial(_return, len(frames)), [placement.origins, values], len(frames), 2)
-    return series_like(data, "weight", partial(_spread, loader), mail, frames, range(len(frames)))
+    send, receive = partial(_return, len(frames)), partial(_spread, loader)
+    parts = lazy_exchange(send, [placement.origins, values], receive, [frames, range(len(frames))])
+    return series_like(data, "weight", parts)
 
 
 def _sample(metric: Metric, n_matches: int, rate: float, block: Block, number: int) -> Floats:
@@ -113,13 +124,14 @@ def _sample(metric: Metric, n_matches: int, rate: float, block: Block, number: i
 def _address(metric: Metric, cells: Cells, block: Block, number: int) -> Parcels:
     points = records.points(block[0], metric)
     for cell, places in cells.reached(points, np.zeros(len(points))):
-        yield cell, np.vstack([np.full(len(places), number), places, block[0].take(places, axis=1)])
+        yield Parcel(cell, np.vstack([places, block[0].take(places, axis=1)]), number)
 
 
-def _fill(mail: Floats, _: int) -> Cell:
-    table, order = records.in_order(mail[2:])
+def _fill(mail: Mail, height: int) -> Cell:
+    received = side_by_side(mail, 1 + height)
+    table, order = records.in_order(received[1:])
     table, group = records.collapse(table)
-    return table, np.vstack([mail[:2, order], group]).astype(np.int32)
+    return table, np.array([labels_of(mail)[order], received[0, order], group], np.int32)
 
 
 def _return(n_frames: int, origins: Ints, values: Floats) -> Parcels:
@@ -127,8 +139,9 @@ def _return(n_frames: int, origins: Ints, values: Floats) -> Parcels:
     return by_receiver(wanted[0], np.vstack([wanted[1], values[wanted[2]]]))
 
 
-def _spread(loader: Loader, mail: Floats, frame: pd.DataFrame, number: int) -> pd.Series:
-    by_record, by_row = np.empty(mail.shape[1]), np.zeros(len(frame))
-    by_record[mail[0].astype(np.int64)] = mail[1]
+def _spread(loader: Loader, mail: Mail, frame: pd.DataFrame, number: int) -> pd.Series:
+    places, values = side_by_side(mail, 2)
+    by_record, by_row = np.empty(len(places)), np.zeros(len(frame))
+    by_record[places.astype(np.int64)] = values
     by_row[loader.reader.wanted.kept(frame)] = by_record[loader.places(frame, number)]
     return pd.Series(by_row, frame.index, name="weight")

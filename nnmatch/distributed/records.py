@@ -17,7 +17,7 @@ _KEY = slice(TAG, None)
 
 
 def in_order(table: Floats) -> tuple[Floats, Ints]:
-    """Equal records side by side, and the order that puts them so.
+    """Controls first and equal records side by side, and the order that puts them so.
 
     It depends on the records alone, so a task that is run again numbers them as it did before.
     """
@@ -27,7 +27,7 @@ def in_order(table: Floats) -> tuple[Floats, Ints]:
         for _ in range(2):
             code ^= code >> np.uint64(32)
             code *= np.uint64(0x9E3779B97F4A7C15)
-    order = np.argsort(code)
+    order = np.argsort(code >> np.uint64(1) | table[ARM].astype(np.uint64) << np.uint64(63))
     return table.take(order, axis=1), order
 
 
@@ -50,6 +50,12 @@ def collapse(table: Floats) -> tuple[Floats, Ints]:
 def in_arms(table: Floats) -> Bools:
     """By arm, by record."""
     return np.array([table[ARM] == 0, table[ARM] == 1])
+
+
+def spans(table: Floats) -> tuple[slice, slice]:
+    """Where each arm lies in a table that is `in_order`."""
+    edge = int(table[ARM].searchsorted(1))
+    return slice(0, edge), slice(edge, table.shape[1])
 
 
 def points(table: Floats, metric: Metric) -> Points:

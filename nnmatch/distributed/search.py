@@ -14,7 +14,6 @@ import numpy as np
 from nnmatch.arrays import Floats, Ints
 from nnmatch.distributed.cluster import Parts
 from nnmatch.distributed.placement import Placement
-from nnmatch.distributed.records import COUNT
 from nnmatch.distributed.steps import Bounds, Loans, Search, Steps, join_outlines, owed, repay
 
 _MAIL_PER_CAPACITY = 4  # the most that a cell sends or receives at once
@@ -37,64 +36,58 @@ def search(
     """Each cell's tally. `carried` has two totals per record, to be averaged over balls."""
     cluster, tables, n_cells = placement.cluster, placement.tables, placement.cells.count
     steps, numbers = Steps(placement.metric, placement.cells, searches), range(n_cells)
-    width, n_carried = _width(placement), 0 if carried is None else 2
     carried = cluster.map(_nothing, tables) if carried is None else carried
     atlas = [cluster.merged(steps.outline, tables, numbers, merge=join_outlines)] * n_cells
     bounds = cluster.map(steps.bound, tables, numbers, atlas)
-    sent, received, visits, sent_on, sizes = cluster.reduce(_requests, bounds, numbers)
+    sent, received, visits, sent_on, sizes = cluster.reduce(
+        partial(_requests, n_cells), bounds, numbers
+    )
 
     # In many dimensions a cell's queries need most of the other arm, so they go in waves.
-    most_matches = max(each.n_matches for each in searches)
-    budget = _MAIL_PER_CAPACITY * max(placement.capacity, most_matches)
+    budget = _MAIL_PER_CAPACITY * max(placement.capacity, steps.most_matches)
     waves = max(math.ceil(max(sent.max(), received.max()) / budget), 1)
     pending = [replace(steps, wave=wave, waves=waves) for wave in range(waves)]
     tallies: Parts = [0.0] * n_cells
     while pending:
         now = pending.pop()
-        loans = cluster.exchange(
-            now.ask, [tables, numbers, bounds, atlas], now.select, [tables], 5 + width
-        )
-        load = cluster.reduce(partial(_loans, n_cells, most_matches), loans, tables, numbers)
+        loans = cluster.exchange(now.ask, [tables, numbers, bounds], now.select, [tables])
+        load = cluster.reduce(partial(_loans, n_cells), loans, numbers)
         if load.max() > budget and now.waves < sizes.max():
             halves = (now.wave, now.wave + now.waves)
             pending += [replace(now, wave=wave, waves=2 * now.waves) for wave in halves]
             waves += 1
             continue
         settled = cluster.exchange(
-            now.lend,
-            [tables, numbers, loans, carried],
-            now.settle,
-            [tables, bounds, carried],
-            5 + n_carried + width,
+            now.lend, [tables, numbers, loans, carried], now.settle, [tables, bounds, carried]
         )
-        tallies = cluster.exchange(owed, [settled], repay, [settled, tallies], 3)
+        tallies = cluster.exchange(owed, [settled], repay, [settled, tallies])
         cluster.reduce(len, tallies)  # the next wave must not start before this one is done
     shares = (float(total.sum() / n_queries) for total in (sent_on, visits))
     return tallies, Traffic(n_cells, int(sizes.max()), waves, *shares)
-
-
-def _width(placement: Placement) -> int:
-    metric = placement.metric
-    return int(metric.points(metric.center[None]).coordinates.shape[1])
 
 
 def _nothing(table: Floats) -> Floats:
     return np.empty((0, table.shape[1]))
 
 
-def _requests(bounds: Bounds, cell: int) -> Ints:
-    """By cell: requests sent and received, rows received, rows sent on, and records."""
-    radii, requests, sent_on = bounds
-    counts = np.zeros((5, requests.shape[1]), np.int64)
-    counts[1:3] = requests
-    counts[[0, 3, 4], cell] = requests[0].sum(), sent_on, radii.shape[1]
+def _requests(n_cells: int, bounds: Bounds, cell: int) -> Ints:
+    """By cell: requests sent and received, visits, rows sent on, and records."""
+    counts = np.zeros((5, n_cells), np.int64)
+    for key, rows in bounds.routes.items():
+        counts[1, key // 2] += len(rows)
+    counts[[0, 2, 3, 4], cell] = (
+        counts[1].sum(),
+        bounds.visits,
+        bounds.sent_on,
+        bounds.radii.shape[1],
+    )
     return counts
 
 
-def _loans(n_cells: int, n_matches: int, loans: Loans, table: Floats, cell: int) -> Floats:
+def _loans(n_cells: int, loans: Loans, cell: int) -> Floats:
     """By cell: the donors borrowed, with the copies that the search will make; and those lent."""
     counts = np.zeros((2, n_cells))
-    for other, _, donors in loans:
-        counts[0, other] += np.minimum(table[COUNT, donors], n_matches).sum()
-        counts[1, cell] += len(donors)
+    for key, rows in loans.donors.items():
+        counts[0, key // 2] += loans.copies[key]
+        counts[1, cell] += len(rows)
     return counts

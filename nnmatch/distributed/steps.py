@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from nnmatch.arrays import Floats, Ints
+from nnmatch.arrays import Bools, Floats, Ints
 from nnmatch.distributed import records
-from nnmatch.distributed.cells import Cells, axes
-from nnmatch.distributed.cluster import Parcels, by_receiver
-from nnmatch.distributed.counted import CountedBalls
-from nnmatch.distributed.records import ARM, COUNT
+from nnmatch.distributed.cells import Cells
+from nnmatch.distributed.cluster import Mail, Parcel, Parcels, by_receiver, labels_of, side_by_side
+from nnmatch.distributed.counted import CountedBalls, CountedPool
+from nnmatch.distributed.records import COUNT
 from nnmatch.neighbors.metric import Metric
 from nnmatch.neighbors.points import Points
 
@@ -21,9 +20,9 @@ USES, USES_SQUARED, RADIUS, SIZE, MATCHED_MEAN, NEAR_SIZE, NEAR_MEAN, NEAR_SQUAR
 
 _WITNESS_NUMBERS = 100_000  # per arm, over all cells
 
-Atlas = tuple[Floats, Floats]  # corners by cell and arm; witnesses as cell, arm, count and axes
-Bounds = tuple[Floats, Ints, int]  # radii by kind of search; requests by cell; rows sent on
-Loans = list[tuple[int, int, Ints]]  # the borrowing cell, the search, and the donors
+# A parcel's label, and the key of a route or a loan, is twice a cell's number plus an arm.
+Atlas = tuple[Floats, Mail]  # corners by cell and arm; witnesses, with their counts
+Chosen = dict[int, Ints]  # places within an arm, by the other cell and that arm
 
 
 class Search(NamedTuple):
@@ -38,162 +37,217 @@ class Search(NamedTuple):
         return self.donor if self.within else 1 - self.donor
 
 
+class Bounds(NamedTuple):
+    radii: Floats  # by record: across the arms, then within its arm
+    routes: Chosen  # the queries to send on
+    visits: int  # by rows that seek matches, to other cells
+    sent_on: int  # such rows
+
+
+class Loans(NamedTuple):
+    donors: Chosen
+    copies: dict[int, float]  # that the borrower's search will make of them
+
+
 @dataclass(frozen=True, eq=False)
 class Steps:
     metric: Metric
     cells: Cells
     searches: tuple[Search, ...]
-    wave: int = 0  # this round serves the records whose place is `wave` modulo `waves`
+    wave: int = 0  # this round serves the records whose place in their arm is this, modulo `waves`
     waves: int = 1
+
+    @property
+    def most_matches(self) -> int:
+        return max(search.n_matches for search in self.searches)
 
     def outline(self, table: Floats, cell: int) -> Atlas:
         """Each arm's bounding box, and a few of its records to serve any cell as witnesses."""
-        located = axes(records.points(table, self.metric))
-        quota = max(_WITNESS_NUMBERS // (len(located) * self.cells.count), 1)
-        corners, chosen = [], []
-        for members in records.in_arms(table):
-            own = located[1:, members]
-            corners.append([own.min(axis=1, initial=np.inf), own.max(axis=1, initial=-np.inf)])
-            chosen.append(np.flatnonzero(members)[:quota])
-        rows = np.concatenate(chosen)
-        header = [np.full(len(rows), cell), table[ARM, rows], table[COUNT, rows]]
-        return np.array([corners]), np.vstack([*header, located[:, rows]])
+        corners, witnesses = [], []
+        for arm, span in enumerate(records.spans(table)):
+            points = records.points(table[:, span], self.metric)
+            axes = points.coordinates.T.copy()
+            corners.append([axes.min(axis=1, initial=np.inf), axes.max(axis=1, initial=-np.inf)])
+            quota = max(_WITNESS_NUMBERS // ((1 + len(axes)) * self.cells.count), 1)
+            rows = np.arange(len(points))[:quota]
+            witnesses.append(Parcel(0, _located(points, rows, table[:1, span]), 2 * cell + arm))
+        return np.array([corners]), witnesses
 
     def bound(self, table: Floats, cell: int, atlas: Atlas) -> Bounds:
         """A radius that is sure to hold each record's matches, from the donors known here.
 
         The witnesses keep it finite in a cell that has too few donors of its own.
         """
-        points, others = records.points(table, self.metric), atlas[1]
-        radii = np.full((2, len(points)), np.inf)
-        for search in self.searches:
-            donors, askers = table[ARM] == search.donor, self._askers(table, search)
-            known = others[:, (others[0] != cell) & (others[1] == search.donor)]
-            counts = np.append(table[COUNT, donors], known[2])
-            if len(askers) and len(counts):
-                pool = _joined(points[donors], known[3:])
-                radii[int(search.within), askers] = CountedBalls(
-                    pool, counts, points[askers], search.n_matches, np.inf
-                ).radius
-        requests, is_sent = np.zeros((2, self.cells.count), np.int64), np.zeros(len(points), bool)
-        for number, other, rows in self._routes(table, points, cell, radii, atlas):
-            requests[0, other] += len(rows)
-            if not self.searches[number].within:
-                requests[1, other] += int(table[COUNT, rows].sum())
-                is_sent[rows] = True
-        return radii, requests, int(table[COUNT, is_sent].sum())
+        spans, points = records.spans(table), self._points(table)
+        radii = np.zeros((2, table.shape[1]))
+        for donor, searches in self._by_donor():
+            others = [each for each in _of_arm(atlas[1], donor) if each.label // 2 != cell]
+            pool = self._pool(points[donor], table[:1, spans[donor]], others)[0]
+            for search in searches:
+                if len(queries := points[search.asker]):
+                    radii[int(search.within), spans[search.asker]] = (
+                        CountedBalls(pool, queries, search.n_matches, np.inf).radius
+                        if pool
+                        else np.inf
+                    )
+        routes, visits = Chosen(), np.zeros(table.shape[1])
+        for arm, span in enumerate(spans):
+            for other, rows, seek in self._routes(arm, points[arm], radii[:, span], cell, atlas):
+                routes[2 * other + arm] = rows.astype(np.int32)
+                visits[span][rows[seek]] += 1
+        return Bounds(radii, routes, int(table[COUNT] @ visits), int(table[COUNT] @ (visits > 0)))
 
-    def ask(self, table: Floats, cell: int, bounds: Bounds, atlas: Atlas) -> Parcels:
-        """Send each query to the other cells that its ball reaches."""
-        points, radii = records.points(table, self.metric), bounds[0]
-        for number, other, rows in self._routes(table, points, cell, radii, atlas):
-            limit, queries = radii[int(self.searches[number].within), rows], points[rows]
-            yield other, _parcel(number, cell, limit, queries.slack, points=queries)
+    def ask(self, table: Floats, cell: int, bounds: Bounds) -> Parcels:
+        """Send each query to the other cells that its balls reach."""
+        spans, points = records.spans(table), self._points(table)
+        heads = [np.vstack([points[arm].slack, bounds.radii[:, spans[arm]]]) for arm in (0, 1)]
+        for key, rows in bounds.routes.items():
+            other, arm = divmod(key, 2)
+            now = rows if self.waves == 1 else rows[rows % self.waves == self.wave]
+            yield Parcel(other, _located(points[arm], now, heads[arm]), 2 * cell + arm)
 
-    def select(self, mail: Floats, table: Floats) -> Loans:
+    def select(self, mail: Mail, table: Floats) -> Loans:
         """The donors that could match a query from elsewhere."""
-        points, loans = records.points(table, self.metric), Loans()
-        for number, search in enumerate(self.searches):
-            asked = mail.compress(mail[0] == number, axis=1)
-            if not asked.size:
-                continue
-            donors, (group, cells) = (
-                np.flatnonzero(table[ARM] == search.donor),
-                pd.factorize(asked[1]),
-            )
-            queries = Points(asked[5:].T.copy(), asked[3], asked[4].astype(np.int64))
-            balls = CountedBalls(
-                points[donors], table[COUNT, donors], queries, search.n_matches, asked[2]
-            )
-            loans += [
-                (int(other), number, donors[held].astype(np.int32))
-                for other, held in zip(cells, balls.held_by(group), strict=True)
-            ]
+        spans, points, loans = records.spans(table), self._points(table), Loans({}, {})
+        cells = np.unique([parcel.label // 2 for parcel in mail])
+        asked = {arm: _asked(some, cells) for arm in (0, 1) if (some := _of_arm(mail, arm))}
+        for donor, searches in self._by_donor():
+            counts = table[COUNT, spans[donor]]
+            pool = CountedPool(points[donor], counts, self.most_matches)
+            held = np.zeros((len(cells), len(counts)), bool)
+            for search in searches:
+                if pool and search.asker in asked:
+                    queries, radii, group = asked[search.asker]
+                    balls = CountedBalls(pool, queries, search.n_matches, radii[int(search.within)])
+                    held[: group.max() + 1] |= balls.held_by(group)
+            for key, rows in zip(2 * cells + donor, map(np.flatnonzero, held), strict=True):
+                loans.donors[int(key)] = rows.astype(np.int32)
+                loans.copies[int(key)] = np.minimum(counts[rows], self.most_matches).sum()
         return loans
 
     def lend(self, table: Floats, cell: int, loans: Loans, carried: Floats) -> Parcels:
-        points = records.points(table, self.metric)
-        for other, number, rows in loans:
-            totals = table[COUNT, rows], *carried.take(rows, axis=1)
-            yield other, _parcel(number, rows, cell, *totals, points=points[rows])
+        spans, points = records.spans(table), self._points(table)
+        heads = [_donor_facts(table, carried, span) for span in spans]
+        for key, rows in loans.donors.items():
+            other, arm = divmod(key, 2)
+            yield Parcel(other, _located(points[arm], rows, heads[arm]), 2 * cell + arm)
 
     def settle(
-        self, mail: Floats, table: Floats, bounds: Bounds, carried: Floats
+        self, mail: Mail, table: Floats, bounds: Bounds, carried: Floats
     ) -> tuple[Floats, Floats]:
         """Search own and borrowed donors together: a tally, and the uses owed to other cells."""
-        points, end = records.points(table, self.metric), 4 + len(carried)
-        tally, debts = np.zeros((NEAR_SQUARE + 1, len(points))), [np.empty((4, 0))]
-        for number, search in enumerate(self.searches):
-            if not len(askers := self._askers(table, search)):
-                continue
-            donors = np.flatnonzero(table[ARM] == search.donor)
-            lent = mail.compress(mail[0] == number, axis=1)
-            balls = CountedBalls(
-                _joined(points[donors], lent[end:]),
-                np.append(table[COUNT, donors], lent[3]),
-                points[askers],
-                search.n_matches,
-                bounds[0][int(search.within), askers],
-            )
-            first, size = NEAR_SIZE if search.within else SIZE, balls.size()
-            tally[first, askers] = size
-            if len(carried):
-                totals = np.hstack([carried.take(donors, axis=1), lent[4:end]])[: 1 + search.within]
-                tally[first + 1 : first + 1 + len(totals), askers] = balls.gather(totals) / size
-            if not search.within:
-                tally[RADIUS, askers] = balls.radius
-                own, theirs = np.hsplit(balls.uses(table[COUNT, askers], size), [len(donors)])
-                tally[:RADIUS, donors] = own
-                debts.append(np.vstack([lent[2], lent[1], theirs])[:, theirs[0] > 0])
+        spans, points = records.spans(table), self._points(table)
+        askers = [slice(span.start + self.wave, span.stop, self.waves) for span in spans]
+        asking = [own[np.arange(self.wave, len(own), self.waves)] for own in points]
+        tally, debts = np.zeros((NEAR_SQUARE + 1, table.shape[1])), [np.empty((4, 0))]
+        for donor, searches in self._by_donor():
+            lent, own = _of_arm(mail, donor), _donor_facts(table, carried, spans[donor])
+            pool, facts = self._pool(points[donor], own, lent)
+            for search in searches:
+                if not len(queries := asking[search.asker]):
+                    continue
+                rows, first = askers[search.asker], NEAR_SIZE if search.within else SIZE
+                limit = bounds.radii[int(search.within), rows]
+                balls = CountedBalls(pool, queries, search.n_matches, limit)
+                # Gathering first lets one sweep find the sums, the sizes and the uses.
+                totals = facts[2 : 3 + search.within]
+                sums = balls.gather(totals) if len(totals) else np.empty((0, len(queries)))
+                tally[first, rows] = size = balls.size()
+                tally[first + 1 : first + 1 + len(sums), rows] = sums / size
+                if search.within:
+                    continue
+                tally[RADIUS, rows] = balls.radius
+                mine, theirs = np.hsplit(balls.uses(table[COUNT, rows], size), [own.shape[1]])
+                tally[:RADIUS, spans[donor]] = mine
+                owners = labels_of(lent) // 2, facts[1, own.shape[1] :]
+                debts.append(np.vstack([*owners, theirs]).compress(theirs[0] > 0, axis=1))
         return tally, np.hstack(debts)
 
-    def _askers(self, table: Floats, search: Search) -> Ints:
-        is_asker = table[ARM, self.wave :: self.waves] == search.asker
-        return self.wave + self.waves * np.flatnonzero(is_asker)
+    def _points(self, table: Floats) -> list[Points]:
+        return [records.points(table[:, span], self.metric) for span in records.spans(table)]
+
+    def _by_donor(self) -> Iterator[tuple[int, list[Search]]]:
+        """The searches of one arm share its tree, and the donors that it borrows."""
+        for donor in sorted({search.donor for search in self.searches}):
+            yield donor, [search for search in self.searches if search.donor == donor]
+
+    def _pool(self, own: Points, facts: Floats, others: Mail) -> tuple[CountedPool, Floats]:
+        """A cell's points with others', and the facts about them all, whose first is the count."""
+        coordinates, strata, facts = _unlocated(
+            others, len(facts), (own.coordinates, own.strata, facts)
+        )
+        points = Points(coordinates, np.zeros(len(strata)), strata)  # a pool needs no slack
+        return CountedPool(points, facts[0], self.most_matches), facts
 
     def _routes(
-        self, table: Floats, points: Points, cell: int, radii: Floats, atlas: Atlas
-    ) -> Iterator[tuple[int, int, Ints]]:
-        """A search, another cell, and the records whose balls reach that cell's donors."""
-        for number, search in enumerate(self.searches):
-            askers = self._askers(table, search)
-            queries = points[askers]
-            # A wide margin over rounding: a needless request costs little, a lost one a match.
-            reach = radii[int(search.within), askers] * (1 + 1e-9) + 1000 * queries.slack
-            for other, near in self.cells.reached(queries, reach):
+        self, arm: int, queries: Points, radii: Floats, cell: int, atlas: Atlas
+    ) -> Iterator[tuple[int, Ints, Bools]]:
+        """Another cell, the queries that reach its donors, and which of those seek matches."""
+        searches = [search for search in self.searches if search.asker == arm]
+        # A wide margin over rounding: a needless request costs little, a lost one a match.
+        reach = radii * (1 + 1e-9) + 1000 * queries.slack
+        for other, near in self.cells.reached(queries, reach.max(axis=0)) if searches else ():
+            if other == cell:
+                continue
+            here, touches = queries.coordinates.take(near, axis=0), np.zeros((2, len(near)), bool)
+            for search in searches:
                 low, high = atlas[0][other, search.donor]
-                if other != cell and low[0] <= high[0]:
-                    here = queries.coordinates.take(near, axis=0)
-                    here -= here.clip(low, high)
-                    touches = np.einsum("ij,ij->i", here, here) <= reach[near] ** 2
-                    yield number, other, askers[near[touches]]
+                if low[0] <= high[0]:
+                    gaps, kind = here - here.clip(low, high), int(search.within)
+                    touches[kind] = np.einsum("ij,ij->i", gaps, gaps) <= reach[kind, near] ** 2
+            if (sent := touches[0] | touches[1]).any():
+                yield other, near[sent], touches[0, sent]
 
 
 def join_outlines(first: Atlas, second: Atlas) -> Atlas:
-    return np.concatenate([first[0], second[0]]), np.hstack([first[1], second[1]])
+    return np.concatenate([first[0], second[0]]), first[1] + second[1]
 
 
 def owed(settled: tuple[Floats, Floats]) -> Parcels:
     return by_receiver(settled[1][0], settled[1][1:])
 
 
-def repay(mail: Floats, settled: tuple[Floats, Floats], earlier: Floats | float) -> Floats:
+def repay(mail: Mail, settled: tuple[Floats, Floats], earlier: Floats | float) -> Floats:
     """The tally, with the uses that other cells made of these donors and with earlier waves."""
-    tally = settled[0] + earlier
-    for row in (USES, USES_SQUARED):
-        tally[row] += np.bincount(mail[0].astype(np.int64), mail[1 + row], tally.shape[1])
+    tally, (places, *uses) = settled[0] + earlier, side_by_side(mail, 3)
+    for row, more in zip((USES, USES_SQUARED), uses, strict=True):
+        tally[row] += np.bincount(places.astype(np.int64), more, tally.shape[1])
     return tally
 
 
-def _parcel(*rows: Floats | Ints | int, points: Points) -> Floats:
-    """A table of these rows, or constants, above the points' `axes`."""
-    header = [np.broadcast_to(row, len(points)) for row in rows]
-    return np.vstack([*header, points.strata, *points.coordinates.T])
+def _of_arm(mail: Mail, arm: int) -> Mail:
+    return [parcel for parcel in mail if parcel.label % 2 == arm]
 
 
-def _joined(own: Points, located: Floats) -> Points:
-    """A pool of a cell's own points and of others, given as `axes`. A pool needs no slack."""
-    coordinates = np.empty((len(own) + located.shape[1], len(located) - 1))
-    coordinates[: len(own)], coordinates[len(own) :] = own.coordinates, located[1:].T
-    strata = np.append(own.strata, located[0].astype(np.int64))
-    return Points(coordinates, np.zeros(len(strata)), strata)
+def _asked(mail: Mail, cells: Ints) -> tuple[Points, Floats, Ints]:
+    """The queries that `Steps.ask` sent, their radii, and which of `cells` each came from."""
+    coordinates, strata, facts = _unlocated(mail, 3)
+    return (
+        Points(coordinates, facts[0], strata),
+        facts[1:],
+        cells.searchsorted(labels_of(mail) // 2),
+    )
+
+
+def _donor_facts(table: Floats, carried: Floats, span: slice) -> Floats:
+    """Count, place in the cell, and the carried totals."""
+    return np.vstack([table[COUNT, span], np.arange(span.start, span.stop), carried[:, span]])
+
+
+def _located(points: Points, rows: Ints, facts: Floats) -> Floats:
+    """A table of some points: these facts, the stratum and the coordinates."""
+    table = np.empty((len(facts) + 1 + points.coordinates.shape[1], len(rows)))
+    table[: len(facts)], table[len(facts)] = facts.take(rows, axis=1), points.strata[rows]
+    table[len(facts) + 1 :] = points.coordinates.take(rows, axis=0).T
+    return table
+
+
+def _unlocated(
+    mail: Mail, n_facts: int, *own: tuple[Floats, Ints, Floats]
+) -> tuple[Floats, Ints, Floats]:
+    """Coordinates, strata and facts: any of a cell's own, then those in `_located` parcels."""
+    theirs = [(t[n_facts + 1 :].T, t[n_facts], t[:n_facts]) for _, t, _ in mail]
+    coordinates, strata, facts = zip(*own, *theirs, strict=True)
+    joined = np.concatenate(strata, dtype=np.int64, casting="unsafe")
+    by_row = np.empty((len(joined), coordinates[0].shape[1]))
+    return np.concatenate(coordinates, out=by_row), joined, np.hstack(facts)

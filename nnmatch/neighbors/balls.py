@@ -4,7 +4,7 @@ from typing import Protocol
 
 import numpy as np
 
-from nnmatch.arrays import Floats, Ints
+from nnmatch.arrays import Bools, Floats, Ints
 from nnmatch.neighbors.line import LineBalls
 from nnmatch.neighbors.points import Points
 from nnmatch.neighbors.spatial import SpatialBalls
@@ -31,6 +31,9 @@ class Balls(Protocol):
 
     def gather(self, values: Floats) -> Floats:
         """Per query: the sum of the values of the pool rows in its ball."""
+
+    def held_by(self, group: Ints) -> Bools:
+        """By group of queries, by pool row: whether any holds it. Equal queries share a group."""
 
     def pairs(self) -> tuple[Ints, Ints]:
         """Every (query, pool row) pair, grouped by query."""

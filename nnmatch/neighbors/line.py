@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nnmatch.arrays import Floats, Ints, expand_ranges
+from nnmatch.arrays import Bools, Floats, Ints, expand_ranges
 from nnmatch.compiler import announce_compilation, kernel, step
 from nnmatch.neighbors.points import TIE_GROWTH, Points
 from nnmatch.ordering import ascending
@@ -43,6 +43,11 @@ class LineBalls:
         totals = np.zeros((len(values), len(self._order) + 1), np.longdouble)
         np.cumsum(values[:, self._order], axis=1, dtype=np.longdouble, out=totals[:, 1:])
         return (totals[:, self._last] - totals[:, self._first]).astype(np.float64)
+
+    def held_by(self, group: Ints) -> Bools:
+        return np.array(
+            [self.scatter(1.0 * (group == k)[None])[0] > 0 for k in range(group.max() + 1)]
+        )
 
     def pairs(self) -> tuple[Ints, Ints]:
         query, position = expand_ranges(self._first, self._last - self._first)

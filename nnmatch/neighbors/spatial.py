@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nnmatch.arrays import Floats, Ints, even_slices, expand_ranges
+from nnmatch.arrays import Bools, Floats, Ints, even_slices, expand_ranges
 from nnmatch.compiler import announce_compilation
 from nnmatch.neighbors.lanes import WIDTH, aligned_array
 from nnmatch.neighbors.points import TIE_GROWTH, Points
@@ -63,26 +63,27 @@ class SpatialBalls:
 
     @property
     def uses(self) -> Floats:
-        return self._count_uses() if self._uses is None else self._uses
+        if self._uses is None:
+            self._sweep_pool(counting=True)
+        assert self._uses is not None
+        return self._uses
 
     def _radius_and_size(self) -> tuple[Floats, Floats]:
         if self._found is None:
-            self._count_uses()
+            self._sweep_pool(counting=True)
         assert self._found is not None
         return self._found
 
-    def _count_uses(self) -> Floats:
-        copies = self._queries.copies[None, :-WIDTH] * self._n_matches
-        counts: Floats = self._sweep_pool(shares=copies, share_by_size=True)[0, self._pool_at]
-        self._uses = counts / self._n_matches  # whole counts add up exactly, and 1 / M would not
-        return self._uses
-
-    def _sweep_pool(self, **parts: Any) -> Floats:
+    def _sweep_pool(self, counting: bool, **parts: Any) -> None:
         """The first sweep finds the radii on its way; later ones are given them."""
         known = self._search if self._found is None else {"limit": self._found[0]}
+        if counting:  # whole counts add up exactly, and 1 / M would not
+            copies = self._queries.copies[None, :-WIDTH] * self._n_matches
+            parts |= {"shares": copies, "share_by_size": True}
         task, scattered = self._run(self._pool, **known, **parts)
         self._found, self._search = (task.radius, task.size), {}
-        return scattered
+        if counting:
+            self._uses = scattered[0, self._pool_at] / self._n_matches
 
     def scatter(self, values: Floats, onto: Points | None = None) -> Floats:
         tree, at = (self._pool, self._pool_at) if onto is None else self._build(onto)
@@ -93,8 +94,16 @@ class SpatialBalls:
     def gather(self, values: Floats) -> Floats:
         totals = _sum_by(self._pool_at, values, len(self._pool.copies))
         sums = np.zeros((len(values), len(self._queries.points)))
-        self._sweep_pool(values=totals.ravel(), sums=sums)
+        counting = self._uses is None and self._pool is not self._queries
+        self._sweep_pool(counting, values=totals.ravel(), sums=sums)
         return sums[:, self._query_at]
+
+    def held_by(self, group: Ints) -> Bools:
+        held = np.zeros((group.max() + 1, len(self._pool.points)), bool)
+        starts = np.empty(len(self._queries.points), np.int64)
+        starts[self._query_at] = group * held.shape[1]
+        self._sweep_pool(False, pair_start=starts, marks=held.ravel())
+        return held.take(self._pool_at, axis=1)
 
     def pairs(self) -> tuple[Ints, Ints]:
         radius, points = self._radius_and_size()
@@ -102,8 +111,13 @@ class SpatialBalls:
             points = self._run(self._pool._replace(has_copies=False), limit=radius)[0].size
         counts = points.astype(np.int64)
         starts, found = np.cumsum(counts) - counts, np.empty(counts.sum(), np.int64)
-        self._run(self._pool, limit=radius, pair_start=starts, pair_point=found)
+        waiting = -np.sign(points)  # an empty ball counts as served
+        self._run(self._pool, limit=radius, size=waiting, pair_start=starts, pair_point=found)
         query, slot = expand_ranges(starts[self._query_at], counts[self._query_at])
+        if not self._pool.has_copies:
+            row_at = np.empty_like(self._pool_at)
+            row_at[self._pool_at] = np.arange(len(row_at))
+            return query, row_at[found[slot]]
         copies = self._pool.copies[:-WIDTH].astype(np.int64)
         pair, row = expand_ranges((np.cumsum(copies) - copies)[found[slot]], copies[found[slot]])
         return query[pair], np.argsort(self._pool_at, kind="stable")[row]
@@ -135,6 +149,7 @@ class SpatialBalls:
             sums=_NONE,
             pair_start=np.empty(0, np.int64),
             pair_point=np.empty(0, np.int64),
+            marks=np.empty(0, bool),
         )._replace(**parts)
         length = -(-len(tree.copies) // WIDTH) * WIDTH
         copies = tree.copies if tree.has_copies else np.empty(0)

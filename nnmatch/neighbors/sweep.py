@@ -62,8 +62,12 @@ def _list_pairs(task: Task, space: Workspace, q: int, query: int) -> None:
     for slot in range(space.kept[q]):
         mask = space.masks[slot]
         while mask:
-            task.pair_point[at] = space.starts[q * space.capacity + slot] + v.lowest_bit(mask)
-            at += 1
+            point = space.starts[q * space.capacity + slot] + v.lowest_bit(mask)
+            if len(task.marks):
+                task.marks[at + point] = True
+            else:
+                task.pair_point[at] = point
+                at += 1
             mask &= mask - 1
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnmatch.arrays import Floats, Ints, Singles
+from nnmatch.arrays import Bools, Floats, Ints, Singles
 from nnmatch.neighbors.lanes import WIDTH, aligned_array
 from nnmatch.neighbors.tree import Tree
 
@@ -29,8 +29,9 @@ class Task(NamedTuple):
     grids: Floats  # per scattered value: see `sweep._scatter`
     values: Floats  # per point: values to gather
     sums: Floats  # out
-    pair_start: Ints
-    pair_point: Ints  # out
+    pair_start: Ints  # where the query writes, in one of the next two
+    pair_point: Ints  # out: its points, in a list
+    marks: Bools  # out: a flag for each point
 
 
 class Workspace(NamedTuple):
