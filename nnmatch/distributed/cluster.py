@@ -21,17 +21,27 @@ Step = Callable[..., Any]
 
 _FAN_IN = 8
 # Of a thread's memory. Dask starts tasks until a worker is 80% full, and kills it at 95%.
-_WORKING_SHARE = 0.15
+_WORKING_SHARE = 0.25
 _FEWEST_ROWS, _MOST_ROWS = 10_000, 2_000_000
 
 
-class Parcel(NamedTuple):
+class Order(NamedTuple):
+    """Some columns of a table, to be sent."""
+
     to: int
     table: Floats
-    label: int = 0  # whatever the receiver needs to know of the whole table
+    columns: Ints
+    label: int = 0  # whatever the receiver needs to know of them all
 
 
-Parcels = Iterator[Parcel]
+class Parcel(NamedTuple):
+    """What an order became on arrival."""
+
+    table: Floats
+    label: int
+
+
+Orders = Iterator[Order]
 Mail = list[Parcel]
 
 
@@ -87,7 +97,7 @@ class Cluster:
 def lazy_exchange(
     send: Step, senders: list[Parts], receive: Step, receivers: list[Parts]
 ) -> list[Any]:
-    """Call `receive` on each receiver's mail, and its inputs. `send` yields the parcels.
+    """Call `receive` on each receiver's mail, and its inputs. `send` yields orders.
 
     A parcel travels as one binary value, which Dask moves far faster than as many rows.
     """
@@ -98,12 +108,12 @@ def lazy_exchange(
     return lazily(partial(_unpack, receive), delivered.to_delayed(), *receivers)
 
 
-def by_receiver(receivers: Floats | Ints, table: Floats) -> Parcels:
-    """Parcels of a table whose columns each have their own receiver."""
+def by_receiver(receivers: Floats | Ints, table: Floats) -> Orders:
+    """Orders for a table whose columns each have their own receiver."""
     order = np.argsort(receivers, kind="stable")
     for columns in np.split(order, np.flatnonzero(np.diff(receivers[order])) + 1):
         if len(columns):
-            yield Parcel(int(receivers[columns[0]]), table.take(columns, axis=1))
+            yield Order(int(receivers[columns[0]]), table, columns)
 
 
 def side_by_side(mail: Mail, height: int) -> Floats:
@@ -147,21 +157,23 @@ def _setting(key: str, default: int) -> int:
 
 
 def _pack(send: Step, *arguments: Any) -> pd.DataFrame:
-    parcels = [parcel for parcel in send(*arguments) if parcel.table.size]
-    facts = np.array([(to, label, len(table)) for to, table, label in parcels], np.int64)
-    ends = np.cumsum([0, *(parcel.table.nbytes for parcel in parcels)])
-    numbers = np.concatenate([np.empty(0), *(parcel.table.ravel() for parcel in parcels)])
-    buffers = [None, pa.py_buffer(ends), pa.py_buffer(numbers)]
-    contents = pa.Array.from_buffers(pa.large_binary(), len(parcels), buffers)
+    orders = [order for order in send(*arguments) if len(order.columns)]
+    facts = np.array([(order.to, order.label, len(order.table)) for order in orders], np.int64)
+    ends = np.cumsum([0, *(len(order.table) * len(order.columns) for order in orders)])
+    numbers = np.empty(ends[-1])
+    for order, room in zip(orders, np.split(numbers, ends[1:]), strict=False):
+        # Only in this mode does NumPy write straight into `out`.
+        order.table.take(order.columns, 1, room.reshape(len(order.table), -1), mode="clip")
+    buffers = [None, pa.py_buffer(ends * numbers.itemsize), pa.py_buffer(numbers)]
+    contents = pa.Array.from_buffers(pa.large_binary(), len(orders), buffers)
     columns = dict(zip(("to", "label", "height"), facts.reshape(-1, 3).T, strict=True))
     return pd.DataFrame(columns | {"table": pd.arrays.ArrowExtensionArray(contents)}, copy=False)
 
 
 def _unpack(receive: Step, sent: pd.DataFrame, *arguments: Any) -> Any:
+    parts = zip(pa.array(sent["table"].array), sent["height"], sent["label"], strict=True)
     mail = [
-        Parcel(to, np.frombuffer(content.as_buffer()).reshape(height, -1), label)
-        for to, label, height, content in zip(
-            sent.index, sent["label"], sent["height"], pa.array(sent["table"].array), strict=True
-        )
+        Parcel(np.frombuffer(content.as_buffer()).reshape(height, -1), label)
+        for content, height, label in parts
     ]
     return receive(sorted(mail, key=operator.attrgetter("label")), *arguments)

@@ -11,7 +11,7 @@ from nnmatch.distributed.cluster import Parts
 from nnmatch.distributed.moments import Moments
 from nnmatch.distributed.placement import Placement
 from nnmatch.distributed.profile import Profile
-from nnmatch.distributed.records import ARM, COUNT, MEAN, TAG, VALUES, in_arms
+from nnmatch.distributed.records import ARM, COUNT, MEAN, TAG, VALUES, spans
 from nnmatch.effects.scores import leverage_factor
 from nnmatch.learners.auto import OutcomeModel, learn_outcome
 from nnmatch.learners.canonical import Arrangement, canonical_order
@@ -78,34 +78,33 @@ class Regression:
         """Both arms' means, given the flexible model's; and the mean residual of each record."""
         means = np.zeros((2, table.shape[1])) + start
         if self.is_fitted:
-            basis = self.basis.at(table)
-            means += [arm.level + (basis - arm.centre) @ arm.slopes for arm in self.arms]
+            means += np.array([arm.slopes for arm in self.arms]) @ self.basis.at(table).T
+            means += [[arm.level - arm.centre @ arm.slopes] for arm in self.arms]
         return means, table[MEAN] - np.where(table[ARM] == 1, means[1], means[0])
 
     def restored(self, table: Floats) -> Floats:
         """The factor that gives each residual back the variance that the fit took from it."""
         factor = np.ones(table.shape[1])
         for number in self.needed * self.is_fitted:
-            arm, rows = self.arms[number], np.flatnonzero(table[ARM] == number)
-            basis = self.basis.at(table.take(rows, axis=1)) - arm.centre
-            projection = Projection(basis, np.ones(len(rows)), arm.root)
+            arm, rows = self.arms[number], spans(table)[number]
+            basis = self.basis.at(table[:, rows])
+            basis -= arm.centre
+            projection = Projection(basis, factor[rows], arm.root)
             factor[rows] = leverage_factor(projection.leverage(SERIAL))
         return factor
 
     def shortfall(self, table: Floats, weights: Floats) -> Floats:
         """By arm: the totals of its basis under that arm's row of `weights`."""
-        basis = self.basis.at(table)
-        return np.array(
-            [w @ (basis - arm.centre) for w, arm in zip(weights, self.arms, strict=True)]
-        )
+        centres = np.array([arm.centre for arm in self.arms])
+        return weights @ self.basis.at(table) - weights.sum(axis=1, keepdims=True) * centres  # type: ignore[no-any-return]
 
     def moved(self, table: Floats, shortfall: Floats) -> Floats:
         """The weight on each outcome that makes up the whole table's `shortfall`."""
-        basis, moved = self.basis.at(table), np.zeros(table.shape[1])
+        moved = np.zeros(table.shape[1])
         for number in self.needed * self.is_fitted:
-            arm = self.arms[number]
+            arm, rows = self.arms[number], spans(table)[number]
             slopes = arm.root @ (shortfall[number] @ arm.root)
-            moved += (table[ARM] == number) * ((basis - arm.centre) @ slopes)
+            moved[rows] = self.basis.at(table[:, rows]) @ slopes - arm.centre @ slopes
         return moved
 
 
@@ -159,9 +158,7 @@ def _moments(basis: Basis, table: Floats, start: Floats) -> Any:
     left = np.broadcast_to(table[MEAN] - start, (2, table.shape[1]))
     return np.array(
         [
-            Moments.of(
-                np.vstack([basis.at(table.compress(rows, axis=1)).T, own[rows]]), table[COUNT, rows]
-            )
-            for rows, own in zip(in_arms(table), left, strict=True)
+            Moments.of(np.vstack([basis.at(table[:, rows]).T, own[rows]]), table[COUNT, rows])
+            for rows, own in zip(spans(table), left, strict=True)
         ]
     )

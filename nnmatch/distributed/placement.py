@@ -15,8 +15,8 @@ from nnmatch.distributed.census import Reader
 from nnmatch.distributed.cluster import (
     Cluster,
     Mail,
-    Parcel,
-    Parcels,
+    Order,
+    Orders,
     Parts,
     by_receiver,
     labels_of,
@@ -121,10 +121,11 @@ def _sample(metric: Metric, n_matches: int, rate: float, block: Block, number: i
     return axes(records.points(table.repeat(times, axis=1), metric))
 
 
-def _address(metric: Metric, cells: Cells, block: Block, number: int) -> Parcels:
+def _address(metric: Metric, cells: Cells, block: Block, number: int) -> Orders:
     points = records.points(block[0], metric)
+    numbered = np.vstack([np.arange(len(points)), block[0]])
     for cell, places in cells.reached(points, np.zeros(len(points))):
-        yield Parcel(cell, np.vstack([places, block[0].take(places, axis=1)]), number)
+        yield Order(cell, numbered, places, number)
 
 
 def _fill(mail: Mail, height: int) -> Cell:
@@ -134,7 +135,7 @@ def _fill(mail: Mail, height: int) -> Cell:
     return table, np.array([labels_of(mail)[order], received[0, order], group], np.int32)
 
 
-def _return(n_frames: int, origins: Ints, values: Floats) -> Parcels:
+def _return(n_frames: int, origins: Ints, values: Floats) -> Orders:
     wanted = origins[:, origins[0] < n_frames]
     return by_receiver(wanted[0], np.vstack([wanted[1], values[wanted[2]]]))
 

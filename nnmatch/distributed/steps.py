@@ -9,7 +9,15 @@ import numpy as np
 from nnmatch.arrays import Bools, Floats, Ints
 from nnmatch.distributed import records
 from nnmatch.distributed.cells import Cells
-from nnmatch.distributed.cluster import Mail, Parcel, Parcels, by_receiver, labels_of, side_by_side
+from nnmatch.distributed.cluster import (
+    Mail,
+    Order,
+    Orders,
+    Parcel,
+    by_receiver,
+    labels_of,
+    side_by_side,
+)
 from nnmatch.distributed.counted import CountedBalls, CountedPool
 from nnmatch.distributed.records import COUNT
 from nnmatch.neighbors.metric import Metric
@@ -69,8 +77,8 @@ class Steps:
             axes = points.coordinates.T.copy()
             corners.append([axes.min(axis=1, initial=np.inf), axes.max(axis=1, initial=-np.inf)])
             quota = max(_WITNESS_NUMBERS // ((1 + len(axes)) * self.cells.count), 1)
-            rows = np.arange(len(points))[:quota]
-            witnesses.append(Parcel(0, _located(points, rows, table[:1, span]), 2 * cell + arm))
+            some = points[:quota]
+            witnesses.append(Parcel(_located(some, table[COUNT, span][:quota]), 2 * cell + arm))
         return np.array([corners]), witnesses
 
     def bound(self, table: Floats, cell: int, atlas: Atlas) -> Bounds:
@@ -97,14 +105,17 @@ class Steps:
                 visits[span][rows[seek]] += 1
         return Bounds(radii, routes, int(table[COUNT] @ visits), int(table[COUNT] @ (visits > 0)))
 
-    def ask(self, table: Floats, cell: int, bounds: Bounds) -> Parcels:
+    def ask(self, table: Floats, cell: int, bounds: Bounds) -> Orders:
         """Send each query to the other cells that its balls reach."""
         spans, points = records.spans(table), self._points(table)
-        heads = [np.vstack([points[arm].slack, bounds.radii[:, spans[arm]]]) for arm in (0, 1)]
+        queries = [
+            _located(own, own.slack, bounds.radii[:, span])
+            for own, span in zip(points, spans, strict=True)
+        ]
         for key, rows in bounds.routes.items():
             other, arm = divmod(key, 2)
             now = rows if self.waves == 1 else rows[rows % self.waves == self.wave]
-            yield Parcel(other, _located(points[arm], now, heads[arm]), 2 * cell + arm)
+            yield Order(other, queries[arm], now, 2 * cell + arm)
 
     def select(self, mail: Mail, table: Floats) -> Loans:
         """The donors that could match a query from elsewhere."""
@@ -125,12 +136,15 @@ class Steps:
                 loans.copies[int(key)] = np.minimum(counts[rows], self.most_matches).sum()
         return loans
 
-    def lend(self, table: Floats, cell: int, loans: Loans, carried: Floats) -> Parcels:
+    def lend(self, table: Floats, cell: int, loans: Loans, carried: Floats) -> Orders:
         spans, points = records.spans(table), self._points(table)
-        heads = [_donor_facts(table, carried, span) for span in spans]
+        donors = [
+            _located(own, _donor_facts(table, carried, span))
+            for own, span in zip(points, spans, strict=True)
+        ]
         for key, rows in loans.donors.items():
             other, arm = divmod(key, 2)
-            yield Parcel(other, _located(points[arm], rows, heads[arm]), 2 * cell + arm)
+            yield Order(other, donors[arm], rows, 2 * cell + arm)
 
     def settle(
         self, mail: Mail, table: Floats, bounds: Bounds, carried: Floats
@@ -138,7 +152,7 @@ class Steps:
         """Search own and borrowed donors together: a tally, and the uses owed to other cells."""
         spans, points = records.spans(table), self._points(table)
         askers = [slice(span.start + self.wave, span.stop, self.waves) for span in spans]
-        asking = [own[np.arange(self.wave, len(own), self.waves)] for own in points]
+        asking = [own[self.wave :: self.waves] for own in points]
         tally, debts = np.zeros((NEAR_SQUARE + 1, table.shape[1])), [np.empty((4, 0))]
         for donor, searches in self._by_donor():
             lent, own = _of_arm(mail, donor), _donor_facts(table, carried, spans[donor])
@@ -203,7 +217,7 @@ def join_outlines(first: Atlas, second: Atlas) -> Atlas:
     return np.concatenate([first[0], second[0]]), first[1] + second[1]
 
 
-def owed(settled: tuple[Floats, Floats]) -> Parcels:
+def owed(settled: tuple[Floats, Floats]) -> Orders:
     return by_receiver(settled[1][0], settled[1][1:])
 
 
@@ -234,19 +248,16 @@ def _donor_facts(table: Floats, carried: Floats, span: slice) -> Floats:
     return np.vstack([table[COUNT, span], np.arange(span.start, span.stop), carried[:, span]])
 
 
-def _located(points: Points, rows: Ints, facts: Floats) -> Floats:
-    """A table of some points: these facts, the stratum and the coordinates."""
-    table = np.empty((len(facts) + 1 + points.coordinates.shape[1], len(rows)))
-    table[: len(facts)], table[len(facts)] = facts.take(rows, axis=1), points.strata[rows]
-    table[len(facts) + 1 :] = points.coordinates.take(rows, axis=0).T
-    return table
+def _located(points: Points, *facts: Floats) -> Floats:
+    """A table of these facts about some points, then their stratum and their coordinates."""
+    return np.vstack([*facts, points.strata, *points.coordinates.T])
 
 
 def _unlocated(
     mail: Mail, n_facts: int, *own: tuple[Floats, Ints, Floats]
 ) -> tuple[Floats, Ints, Floats]:
     """Coordinates, strata and facts: any of a cell's own, then those in `_located` parcels."""
-    theirs = [(t[n_facts + 1 :].T, t[n_facts], t[:n_facts]) for _, t, _ in mail]
+    theirs = [(t[n_facts + 1 :].T, t[n_facts], t[:n_facts]) for t, _ in mail]
     coordinates, strata, facts = zip(*own, *theirs, strict=True)
     joined = np.concatenate(strata, dtype=np.int64, casting="unsafe")
     by_row = np.empty((len(joined), coordinates[0].shape[1]))

@@ -12,7 +12,7 @@ from nnmatch.distributed.cluster import Parts
 from nnmatch.distributed.outcome import Regression
 from nnmatch.distributed.placement import Placement
 from nnmatch.distributed.profile import Profile
-from nnmatch.distributed.records import ARM, COUNT, MEAN, SQUARES, VALUES, in_arms
+from nnmatch.distributed.records import ARM, COUNT, MEAN, SQUARES, VALUES, in_arms, spans
 from nnmatch.effects.conclusion import ArmTotals
 from nnmatch.effects.variance import (
     IMPLIED,
@@ -68,7 +68,11 @@ class Scoring:
         implied = weights + self.regression.moved(table, first["shortfall"])
         predictions, residual = self.regression.predict(table, start)
         predictions -= first["means"][:, None]
-        sums = {"pieces": np.array([in_arm @ (count * implied**power) for power in (2, 4)])}
+        sums = {
+            "pieces": np.array(
+                [in_arm @ (count * power) for power in (implied**2, (implied**2) ** 2)]
+            )
+        }
         factor = 1.0 if self.variance == PAPER else self.regression.restored(table)
         # `on_own` is the weight that a row's own outcome has in its term.
         if self.variance == LOCAL:
@@ -91,14 +95,14 @@ class Scoring:
 
     def _balance(self, table: Floats, stages: Floats) -> Sums:
         """By stage and arm: the weights, their squares, and the covariates' weighted powers."""
-        weights = stages[:, None] * in_arms(table) * table[COUNT]
-        offsets = table[VALUES].T - self.origin
-        return {
-            "weight": weights.sum(axis=2),
-            "weight_squares": np.einsum("sai,si->sa", weights, stages),
-            "covariate": weights @ offsets,
-            "covariate_squares": weights @ offsets**2,
-        }
+        by_arm = []
+        for rows in spans(table):
+            weights = stages[:, rows] * table[COUNT, rows]
+            offsets = table[VALUES, rows].T - self.origin
+            totals = weights.sum(axis=1), np.vecdot(weights, stages[:, rows]), weights @ offsets
+            by_arm.append((*totals, weights @ np.square(offsets, out=offsets)))
+        names = "weight", "weight_squares", "covariate", "covariate_squares"
+        return {name: np.stack(both, axis=1) for name, *both in zip(names, *by_arm, strict=True)}
 
     def _is_target(self, table: Floats) -> Floats:
         return np.isin(1 - table[ARM], self.donor_arms).astype(np.float64)

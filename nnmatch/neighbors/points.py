@@ -22,6 +22,9 @@ class Points:
     def __len__(self) -> int:
         return len(self.coordinates)
 
-    def __getitem__(self, rows: Bools | Ints) -> "Points":
+    def __getitem__(self, rows: Bools | Ints | slice) -> "Points":
+        if isinstance(rows, slice):
+            coordinates = np.ascontiguousarray(self.coordinates[rows])
+            return Points(coordinates, self.slack[rows], self.strata[rows])
         index = np.flatnonzero(rows) if rows.dtype == bool else rows
         return Points(self.coordinates.take(index, axis=0), self.slack[index], self.strata[index])
