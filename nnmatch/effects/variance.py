@@ -112,8 +112,9 @@ def matching_covariance(
             pairs = (imputed[1] - imputed[0]) ** 2 + moments[1] - moments[0] ** 2
             noise[arm] = exposure[members].sum() * (target @ pairs) / 2
         elif sample_effect or arm in matches.sides:
-            local = local_variance(matches, noisy, arm, neighbors)
-            noise[arm], own_noise[arm] = exposure[members] @ local, weights[members] ** 2 @ local
+            used = members & ((weights != 0) | (exposure != 0))
+            local = local_variance(matches, noisy, arm, neighbors, used[members])
+            noise[arm], own_noise[arm] = exposure[used] @ local, weights[used] ** 2 @ local
     if sample_effect:
         return np.diag(noise), own_noise
     spread = imputed * target
@@ -132,14 +133,18 @@ def reuse_exposure(weights: Floats, target: Floats, received_squares: Floats) ->
     return weights**2 - target**2 - received_squares
 
 
-def local_variance(matches: Matches, values: Floats, arm: int, neighbors: int) -> Floats:
-    """For each unit of an arm. One that is alone in its stratum gets the others' mean."""
+def local_variance(
+    matches: Matches, values: Floats, arm: int, neighbors: int, among: Bools
+) -> Floats:
+    """For some units of an arm. One that is alone in its stratum gets the others' mean."""
     centred = values - values[matches.treated == arm].mean()
-    (mean, square), size = matches.mean_nearby(np.array([centred, centred**2]), arm, neighbors)
+    powers, strata = np.array([centred, centred**2]), matches.arms[arm].strata
+    searched = None if among.all() or not among.any() or 1 in np.bincount(strata) else among
+    (mean, square), size = matches.mean_nearby(powers, arm, neighbors, searched)
     variance: Floats = variance_from_moments(mean, square, size)
     alone = size < 2
     variance[alone] = square.mean() if alone.all() else variance[~alone].mean()
-    return variance
+    return variance[among] if searched is None else variance
 
 
 def variance_from_moments(mean: Floats, square: Floats, size: Floats) -> Floats:

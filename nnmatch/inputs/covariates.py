@@ -121,8 +121,8 @@ def read_pair(
     samples = [Fields.of(source), Fields.of(target)]
     encoding = Encoding.learn(samples, categorical)
     values = np.empty((len(source) + len(target), len(encoding.labels)), order="F")
-    encoding.encode(samples[0], names[0], values[: len(source)])
-    encoding.encode(samples[1], names[1], values[len(source) :])
+    parts = zip(samples, names, np.split(values, [len(source)]), strict=True)
+    runtime.map(lambda part: encoding.encode(*part), parts, values.size / 10)
     return Covariates(values, encoding, runtime)
 
 

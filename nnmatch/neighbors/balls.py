@@ -45,14 +45,16 @@ def find_balls(
     n_matches: int,
     runtime: Runtime,
     limit: float | Floats = np.inf,
+    revisited: bool = False,
 ) -> Balls:
     """Search the pool. A stratum with fewer than M rows gives them all.
 
     No ball reaches beyond `limit`: one number, one per query or, in one dimension, a pair per
-    query for the two directions. Equal queries must have equal limits.
+    query for the two directions. Equal queries must have equal limits. `revisited` affects speed
+    only: it says that sums or pairs are likely to be asked for after the uses.
     """
     if pool.coordinates.shape[1] == 1:
         return LineBalls(
             pool, queries, n_matches, np.broadcast_to(limit, np.shape(limit) or len(queries))
         )
-    return SpatialBalls(pool, queries, n_matches, limit, runtime)
+    return SpatialBalls(pool, queries, n_matches, limit, runtime, revisited)

@@ -100,12 +100,21 @@ def metric_matrix(
 
 
 def are_whole(columns: Floats) -> Bools:
-    """The first rows rule out most columns."""
-    whole: Bools = (columns[:, :64] == np.rint(columns[:, :64])).all(axis=1)
-    for some in blocks(len(candidates := np.flatnonzero(whole)), columns.shape[1]):
-        part = columns[candidates[some]]
-        whole[candidates[some]] = ((part == np.rint(part)) & (np.abs(part) < 2**53)).all(axis=1)
+    whole = np.ones(len(columns), bool)
+    _rule_out_fractions(np.ascontiguousarray(columns), whole)
     return whole
+
+
+@kernel
+def _rule_out_fractions(columns: Floats, whole: Bools) -> None:
+    for j in range(len(columns)):
+        for first in range(0, columns.shape[1], 256):
+            some, count = columns[j, first : first + 256], 0
+            for i in range(len(some)):
+                count += (some[i] == np.rint(some[i])) & (abs(some[i]) < 2.0**53)
+            if count < len(some):
+                whole[j] = False
+                break
 
 
 def _ranks(values: Floats, sorted_columns: dict[int, Floats]) -> Floats:

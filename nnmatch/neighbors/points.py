@@ -1,6 +1,7 @@
 """Rows as the search sees them."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,11 @@ class Points:
     slack: Floats  # how far rounding of the inputs can move a distance from this row
     strata: Ints  # rows match only within a stratum
     trees: dict[Any, Any] = field(default_factory=dict, init=False)  # kept for later searches
+
+    @cached_property
+    def extent(self) -> float:
+        """The largest coordinate, in absolute value."""
+        return float(max(self.coordinates.max(), -self.coordinates.min()))
 
     def __len__(self) -> int:
         return len(self.coordinates)

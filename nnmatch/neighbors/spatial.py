@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -24,16 +25,22 @@ class SpatialBalls:
     """Each query's ball among the pool's rows. `nnmatch.neighbors.balls` describes the methods."""
 
     def __init__(
-        self, pool: Points, queries: Points, n_matches: int, limit: Floats | float, runtime: Runtime
+        self,
+        pool: Points,
+        queries: Points,
+        n_matches: int,
+        limit: Floats | float,
+        runtime: Runtime,
+        revisited: bool,
     ) -> None:
         announce_compilation(sweep)
         self._runtime = runtime
         self._work = _WORK_PER_NUMBER * (pool.coordinates.size + queries.coordinates.size)
         self._n_strata = int(max(pool.strata.max(), queries.strata.max())) + 1
         # A power of 256 that brings the points well inside float32's range.
-        extent = max(max(p.coordinates.max(), -p.coordinates.min()) for p in (pool, queries))
-        self._scale = 2.0 ** min(40 - 8 * math.ceil(math.frexp(extent)[1] / 8), 1000)
         samples = [pool] if queries is pool else [pool, queries]
+        extent = max(runtime.map(attrgetter("extent"), samples, size=self._work / 100))
+        self._scale = 2.0 ** min(40 - 8 * math.ceil(math.frexp(extent)[1] / 8), 1000)
         built = runtime.map(self._build, samples, size=self._work)
         (self._pool, self._pool_at), (self._queries, self._query_at) = built[0], built[-1]
         self._leaves = leaves_in_order(self._queries)
@@ -52,6 +59,10 @@ class SpatialBalls:
         # The search waits for its first use, because it can count or gather on its way.
         self._found: tuple[Floats, Floats] | None = None  # radius and size, per distinct query
         self._uses: Floats | None = None
+        # In many dimensions a sweep is dear, and a list of matches no larger than the queries.
+        is_short = n_matches <= pool.coordinates.shape[1] and not self._pool.has_copies
+        self._will_list = revisited and is_short
+        self._listed: Ints | None = None  # by distinct query, if each has just M points
 
     @property
     def radius(self) -> Floats:
@@ -80,7 +91,13 @@ class SpatialBalls:
         if counting:  # whole counts add up exactly, and 1 / M would not
             copies = self._queries.copies[None, :-WIDTH] * self._n_matches
             parts |= {"shares": copies, "share_by_size": True}
+        if listing := self._will_list and self._found is None and "marks" not in parts:
+            listed = np.empty((len(self._queries.points), self._n_matches), np.int64)
+            starts = np.arange(0, listed.size, self._n_matches)
+            parts |= {"pair_start": starts, "pair_point": listed.ravel()}
         task, scattered = self._run(self._pool, **known, **parts)
+        if listing and (task.size == self._n_matches).all():
+            self._listed = listed
         self._found, self._search = (task.radius, task.size), {}
         if counting:
             self._uses = scattered[0, self._pool_at] / self._n_matches
@@ -94,6 +111,10 @@ class SpatialBalls:
     def gather(self, values: Floats) -> Floats:
         totals = _sum_by(self._pool_at, values, len(self._pool.copies))
         sums = np.zeros((len(values), len(self._queries.points)))
+        if self._listed is not None:
+            for points in np.sort(self._listed).T:  # in an order that threads cannot change
+                sums += totals.take(points, axis=1)
+            return sums[:, self._query_at]
         counting = self._uses is None and self._pool is not self._queries
         self._sweep_pool(counting, values=totals.ravel(), sums=sums)
         return sums[:, self._query_at]
@@ -106,13 +127,8 @@ class SpatialBalls:
         return held.take(self._pool_at, axis=1)
 
     def pairs(self) -> tuple[Ints, Ints]:
-        radius, points = self._radius_and_size()
-        if self._pool.has_copies:  # the sizes count rows, and the sweep lists distinct points
-            points = self._run(self._pool._replace(has_copies=False), limit=radius)[0].size
-        counts = points.astype(np.int64)
-        starts, found = np.cumsum(counts) - counts, np.empty(counts.sum(), np.int64)
-        waiting = -np.sign(points)  # an empty ball counts as served
-        self._run(self._pool, limit=radius, size=waiting, pair_start=starts, pair_point=found)
+        counts, found = self._points_by_query()
+        starts = np.cumsum(counts) - counts
         query, slot = expand_ranges(starts[self._query_at], counts[self._query_at])
         if not self._pool.has_copies:
             row_at = np.empty_like(self._pool_at)
@@ -121,6 +137,18 @@ class SpatialBalls:
         copies = self._pool.copies[:-WIDTH].astype(np.int64)
         pair, row = expand_ranges((np.cumsum(copies) - copies)[found[slot]], copies[found[slot]])
         return query[pair], np.argsort(self._pool_at, kind="stable")[row]
+
+    def _points_by_query(self) -> tuple[Ints, Ints]:
+        """How many distinct points each distinct query holds, and those points in one list."""
+        radius, points = self._radius_and_size()
+        if self._pool.has_copies:  # the sizes count rows
+            points = self._run(self._pool._replace(has_copies=False), limit=radius)[0].size
+        counts = points.astype(np.int64)
+        if self._listed is not None:
+            return counts, self._listed.ravel()
+        starts, found = np.cumsum(counts) - counts, np.empty(counts.sum(), np.int64)
+        self._run(self._pool, limit=radius, pair_start=starts, pair_point=found)
+        return counts, found
 
     def _build(self, points: Points) -> tuple[Tree, Ints]:
         n_strata = max(self._n_strata, int(points.strata.max()) + 1)

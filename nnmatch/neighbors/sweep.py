@@ -141,7 +141,8 @@ def sweep(
                     _scatter(task, space, q, query)
                 if len(task.sums):
                     _gather(task, space, q, query)
-                if len(task.pair_start):
+                # A list made during the search has room for M points, and none for ties.
+                if len(task.marks) or (len(task.pair_point) and task.size[query] <= wanted):
                     _list_pairs(task, space, q, query)
             attempt += 1
         guess = (levels / served) ** 2 * surplus if served else np.inf

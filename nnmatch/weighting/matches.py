@@ -1,5 +1,6 @@
 """The matches between two arms, and the sums that run along them."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -31,7 +32,7 @@ class Matches:
     metric: str
     sides: dict[int, Side]  # by donor arm
     runtime: Runtime
-    _within: dict[tuple[int, int], Balls] = field(default_factory=dict, init=False)
+    _within: dict[Hashable, Balls] = field(default_factory=dict, init=False)
 
     @classmethod
     def find(
@@ -49,7 +50,7 @@ class Matches:
         for arm in donor_arms:
             donors, askers = np.flatnonzero(treated == arm), np.flatnonzero(treated != arm)
             reach = np.inf if limit is None else limit[askers]
-            balls = find_balls(arms[arm], arms[1 - arm], n_matches, runtime, reach)
+            balls = find_balls(arms[arm], arms[1 - arm], n_matches, runtime, reach, revisited=True)
             mass = balls.size if survey is None else balls.gather(survey[None, donors])[0]
             sides[arm] = Side(donors, askers, balls, np.where(balls.size > 0, mass, np.inf))
         return cls(points, arms, treated, survey, n_matches, metric, sides, runtime)
@@ -101,13 +102,15 @@ class Matches:
             means[:, side.askers] = side.balls.gather(weighted[:, side.donors]) / side.mass
         return means
 
-    def mean_nearby(self, values: Floats, arm: int, neighbors: int) -> tuple[Floats, Floats]:
-        """For an arm's units: the means over each one and its nearest others, and their number."""
-        members = np.flatnonzero(self.treated == arm)
-        if (arm, neighbors) not in self._within:
-            own = self.arms[arm]
-            self._within[arm, neighbors] = find_balls(own, own, neighbors + 1, self.runtime)
-        balls = self._within[arm, neighbors]
+    def mean_nearby(
+        self, values: Floats, arm: int, neighbors: int, among: Bools | None = None
+    ) -> tuple[Floats, Floats]:
+        """For an arm's units, or some: means over each and its nearest others, and their number."""
+        own, members = self.arms[arm], np.flatnonzero(self.treated == arm)
+        if (key := (arm, neighbors, among is None or among.tobytes())) not in self._within:
+            asking = own if among is None else own[among]
+            self._within[key] = find_balls(own, asking, neighbors + 1, self.runtime)
+        balls = self._within[key]
         return balls.gather(values[:, members]) / balls.size, balls.size
 
     def cross_fitted_uses(self, folds: Ints) -> Floats:
