@@ -14,14 +14,19 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrap
 def kernel(function: Callable[..., Any], **more: Any) -> Any:
     """Compile a function that Python calls."""
     try:
-        return numba.njit(cache=True, **_OPTIONS, **more)(function)
+        return numba.njit(cache=True, **_OPTIONS | more)(function)
     except RuntimeError:  # A read-only install with no cache folder compiles on every run.
-        return numba.njit(**_OPTIONS, **more)(function)
+        return numba.njit(**_OPTIONS | more)(function)
 
 
 def summing_kernel(function: Callable[..., Any]) -> Any:
     """A kernel whose sums may be reordered, so that they vectorise. It must decide no ties."""
     return kernel(function, fastmath={"reassoc", "contract"})
+
+
+def blas_kernel(function: Callable[..., Any]) -> Any:
+    """A kernel that multiplies matrices, for which Numba needs its reference counts."""
+    return kernel(function, _nrt=True)
 
 
 def step(function: Callable[..., Any]) -> Any:

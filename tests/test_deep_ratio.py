@@ -110,7 +110,7 @@ def test_pickles(shifted):
         ({"bounds": 5}, np.ones(9), "use a pair"),
         ({"hidden_layer_sizes": ()}, np.ones(9), "hidden_layer_sizes"),
         ({"random_state": None}, np.ones(9), "random_state"),
-        ({}, np.ones(4), "X_target has 4 rows"),
+        ({}, np.ones(3), "X_target has 3 rows"),
         ({}, np.ones((9, 2)), "2 columns"),
         ({}, np.full(9, np.nan), "9 missing"),
     ],

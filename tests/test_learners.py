@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.interpolate import LSQUnivariateSpline
 from scipy.optimize import root
-from scipy.special import expit
+from scipy.special import expit, logit
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -18,7 +18,7 @@ from nnmatch.learners.curves import Curves
 from nnmatch.learners.gram import gram_matrix
 from nnmatch.learners.logistic import logit_loss
 from nnmatch.learners.newton import descend
-from nnmatch.learners.perceptrons import Perceptrons
+from nnmatch.learners.perceptrons import Adam, as_inputs
 from nnmatch.learners.ridge import GroupRidge
 from nnmatch.learners.trees import Grower, add_trees
 from nnmatch.ordering import ascending
@@ -137,17 +137,20 @@ def test_perceptrons_take_scikit_learns_steps(rng, kind):
     )
     outside.partial_fit(x, y, **classes)
     del outside._optimizer  # so that both start without momentum
-    stack = Perceptrons(2, (3, 6, 5), 64, is_logistic, rng)
+    adam = Adam((3, 6, 5), 64, is_logistic, rng)
     for layer, matrix, intercepts in zip(
-        stack.layers, outside.coefs_, outside.intercepts_, strict=True
+        adam.network.layers, outside.coefs_, outside.intercepts_, strict=True
     ):
-        layer[1] = np.vstack([matrix, intercepts]).T
-    inputs = np.tile(np.vstack([x.T, np.ones(64)]), (2, 1, 1)).astype(np.float32)
-    for _ in range(5):
-        outside.partial_fit(x, y, **classes)
-        stack.step(inputs, np.array([1 - y, y], np.float32))
-    for layer, matrix in zip(stack.layers, outside.coefs_, strict=True):
-        assert_allclose(layer[1, :, :-1].T, matrix, atol=1e-4)
+        layer[:] = np.vstack([matrix, intercepts]).T
+    inputs = as_inputs(x)
+    for steps in (2, 3):
+        for _ in range(steps):
+            outside.partial_fit(x, y, **classes)
+        adam.train(inputs, y.astype(np.float32), np.tile(np.arange(64), (steps, 1)))
+    for layer, matrix in zip(adam.network.layers, outside.coefs_, strict=True):
+        assert_allclose(layer[:, :-1].T, matrix, atol=1e-4)
+    expected = logit(outside.predict_proba(x)[:, 1]) if is_logistic else outside.predict(x)
+    assert_allclose(adam.network.outputs(inputs, np.arange(5, 64)), expected[5:], atol=1e-3)
 
 
 @pytest.mark.parametrize("scheme", ["matching", "ipw", "entropy"])

@@ -1,19 +1,20 @@
 """Cross-fitted ReLU networks, all folds stopped together on their held-out loss."""
 
+import math
 from dataclasses import dataclass
-from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from nnmatch.arrays import Floats, Ints, Singles
 from nnmatch.blas import serial_blas
 from nnmatch.learners.logistic import log_loss
-from nnmatch.learners.perceptrons import Network, Perceptrons, output
+from nnmatch.learners.perceptrons import Adam, Network, as_inputs
 from nnmatch.runtime import Runtime
 
+N_NETWORKS = 4  # a fifth adds no accuracy, and would leave one of two threads idle
 _MEMORY = 0.8  # of the running average of the parameters, per round
 _LEAST_ROUNDS, _MOST_ROUNDS, _WATCHED_ROWS = 15, 150, 30_000
-_STACKED_SIGNALS = 8192  # per network; larger ones train apart, on threads
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,9 @@ class Networks:
         """The members' mean output: a logit, if the loss was logistic."""
 
         def mean(rows: slice) -> Floats:
-            return np.mean([output(member, values[rows]) for member in self.members], axis=0)  # type: ignore[no-any-return]
+            inputs = as_inputs(values[rows])
+            outputs = [member.outputs(inputs, np.arange(len(inputs))) for member in self.members]
+            return np.mean(outputs, axis=0)  # type: ignore[no-any-return]
 
         return np.concatenate(runtime.over_rows(mean, len(values), values.shape[1] + 16))
 
@@ -44,88 +47,82 @@ def fit_networks(
 ) -> Networks:
     """Minimise the weighted squared or logistic loss. `values` are on a scale of about 1."""
     n, n_folds = len(target), int(folds.max()) + 1
-    table = np.empty((n, values.shape[1] + 2), np.float32)
-    table[:, :-2], table[:, -2], table[:, -1] = values, 1, target
+    inputs, labels = as_inputs(values), target.astype(np.float32)
     batch = 256 if n <= 20_000 else 1024
     steps = int(np.clip(n // (4 * batch), 12, 48))
     # Squared loss has no floor of noise to stop at, so it gets longer to settle.
     patience = 6 if logistic else 12
-    stacks = np.arange(n_folds).reshape(
-        (1, -1) if batch * max(layers) <= _STACKED_SIGNALS else (-1, 1)
-    )
-    seeds = np.random.default_rng(runtime.random_state).spawn(len(stacks))
-    trainees = [
-        _Trainees(table, weights * (folds != own[:, None]), layers, batch, logistic, rng)
-        for own, rng in zip(stacks, seeds, strict=True)
-    ]
+    seeds = np.random.default_rng(runtime.random_state).spawn(n_folds)
     # Stopping needs only so many rows. They are drawn by weight, and then count equally.
     watched: Ints = np.arange(n)
     stakes = weights
     if n > _WATCHED_ROWS:
         watched, stakes = _draw(np.cumsum(weights), _WATCHED_ROWS, seeds[0]), np.ones(_WATCHED_ROWS)
-    held_out = _HeldOut(table[watched, :-2], folds[watched], runtime)
 
+    rows = _Rows(inputs, labels, weights, folds, watched, stakes)
+    trainees = [
+        _Trainee(rows, fold, layers, (steps, batch), logistic, rng)
+        for fold, rng in enumerate(seeds)
+    ]
     best: list[Network] = []
-    best_loss, best_round, goal = np.inf, 0, target[watched]
+    best_loss, best_round = np.inf, 0
     with runtime.bar("Training networks", _MOST_ROUNDS) as advance:
         for done in range(1, _MOST_ROUNDS + 1):
-            trained = runtime.map(partial(_Trainees.train, steps=steps), trainees)
-            outputs = held_out(members := [member for stack in trained for member in stack])
-            losses = log_loss(goal, outputs) if logistic else (goal - outputs) ** 2
-            if (loss := float(stakes @ losses)) < best_loss * (1 - 1e-4):
-                best, best_loss, best_round = members, loss, done
+            members, losses = zip(*runtime.map(_Trainee.train, trainees), strict=True)
+            if sum(losses) < best_loss * (1 - 1e-4):
+                best, best_loss, best_round = list(members), sum(losses), done
             elif done >= max(best_round + patience, _LEAST_ROUNDS):
                 break
             advance()
-    return Networks(best, _HeldOut(table[:, :-2], folds, runtime)(best))
+    held_out = np.empty(n)
+
+    def predict(fold: int) -> None:
+        held_out[folds == fold] = best[fold].outputs(inputs, np.flatnonzero(folds == fold))
+
+    runtime.map(predict, range(n_folds), inputs.size)
+    return Networks(best, held_out)
 
 
-class _HeldOut:
-    """Some rows' outputs, each from the network of its own fold."""
-
-    def __init__(self, inputs: Singles, folds: Ints, runtime: Runtime) -> None:
-        self._rows = [np.flatnonzero(folds == fold) for fold in range(folds.max() + 1)]
-        self._inputs, self._runtime = [inputs[rows] for rows in self._rows], runtime
-
-    def __call__(self, members: list[Network]) -> Floats:
-        outputs = np.empty(sum(map(len, self._rows)))
-
-        def fill(fold: int) -> None:
-            outputs[self._rows[fold]] = output(members[fold], self._inputs[fold])
-
-        self._runtime.map(fill, range(len(self._rows)), len(outputs) * len(members[0][0]) / 8)
-        return outputs
+class _Rows(NamedTuple):
+    inputs: Singles
+    labels: Singles
+    weights: Floats
+    folds: Ints
+    watched: Ints  # the rows that decide when to stop
+    stakes: Floats  # their weights
 
 
-class _Trainees:
-    """Some folds' networks, and the running average of their parameters, which is what is kept."""
+class _Trainee:
+    """One fold's network, and the running average of its parameters, which is what is kept."""
 
     def __init__(
-        self, table: Singles, weights: Floats, layers: tuple[int, ...], batch: int,
+        self, rows: _Rows, fold: int, layers: tuple[int, ...], round_shape: tuple[int, int],
         logistic: bool, rng: np.random.Generator,
     ) -> None:  # fmt: skip
-        """`table` has the inputs, a 1 and the label. `weights` are by network, by row."""
-        self._table, self._batch, self._rng = table, batch, rng
-        self._totals: Floats = np.cumsum(weights, axis=1)
-        self._stack = Perceptrons(len(weights), (table.shape[1] - 2, *layers), batch, logistic, rng)
-        self._stack.layers[0][:, :, :-1] *= 0.3  # which starts the fit near a constant
+        """`round_shape` is the steps in a round, and the rows in each."""
+        self._rows, self._shape, self._logistic, self._rng = rows, round_shape, logistic, rng
+        self._running_weight = np.cumsum(rows.weights * (rows.folds != fold))
+        own = rows.folds[rows.watched] == fold
+        self._watched, self._stakes = rows.watched[own], rows.stakes[own]
+        self._adam = Adam((rows.inputs.shape[1] - 1, *layers), round_shape[1], logistic, rng)
+        self._first = self._adam.network.layers[0][:, :-1]
+        self._first *= 0.3  # which starts the fit near a constant
         self._average: Singles | None = None
 
-    def train(self, steps: int) -> list[Network]:
-        """One round. Returns the averaged networks."""
-        drawn: Ints = np.array(
-            [_draw(total, steps * self._batch, self._rng) for total in self._totals]
-        )
-        for rows in np.split(drawn, steps, axis=1):
-            batch = self._table.take(rows, axis=0).mT
-            self._stack.step(batch[:, :-1], batch[:, -1])
+    def train(self) -> tuple[Network, float]:
+        """One round. Returns the averaged network, and its held-out loss."""
+        (inputs, labels, *_), network = self._rows, self._adam.network
+        drawn = _draw(self._running_weight, math.prod(self._shape), self._rng)
+        self._adam.train(inputs, labels, drawn.reshape(self._shape))
         # Columns that a network barely uses are shrunk further: they carry mostly noise.
-        first, current = self._stack.layers[0][:, :, :-1], self._stack.parameters
-        use: Singles = np.linalg.norm(first, axis=1, keepdims=True)
-        first *= 1 - 0.8 * (1 - use / np.maximum(use.max(axis=2, keepdims=True), 1e-30)) ** 3
-        earlier = current if self._average is None else self._average
-        self._average = current + np.float32(_MEMORY) * (earlier - current)
-        return [list(layers) for layers in zip(*self._stack.split(self._average), strict=True)]
+        use: Singles = np.linalg.norm(self._first, axis=0)
+        self._first *= 1 - 0.8 * (1 - use / use.max(initial=1e-30)) ** 3
+        earlier = network.parameters if self._average is None else self._average
+        self._average = network.parameters + np.float32(_MEMORY) * (earlier - network.parameters)
+        member = network._replace(parameters=self._average)
+        outputs, goal = member.outputs(inputs, self._watched), labels[self._watched].astype(float)
+        losses = log_loss(goal, outputs) if self._logistic else (goal - outputs) ** 2
+        return member, float(self._stakes @ losses)
 
 
 def _draw(total: Floats, size: int, rng: np.random.Generator) -> Ints:

@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 from nnmatch.arrays import Floats, Ints
 from nnmatch.blas import serial_blas
 from nnmatch.inputs.covariates import Covariates
+from nnmatch.learners.folds import first_of_each_arm
 from nnmatch.learners.logistic import log_loss
 from nnmatch.neighbors.balls import find_balls
 from nnmatch.neighbors.count import dimension, is_discrete, ratio_matches
@@ -18,6 +19,7 @@ from nnmatch.ratios.matching import MatchingDensityRatio
 from nnmatch.runtime import Runtime
 
 _ENOUGH_ROWS = 20_000  # held-out rows after which no further fold is examined
+_WIDE, _ENOUGH_WIDE_ROWS = 20, 2000  # columns; rows of each sample
 _FLOOR = 0.01  # matching can give 0, whose loss at a target row would be infinite
 
 
@@ -87,20 +89,27 @@ class AutoDensityRatio(DensityRatio):
 
 
 def _held_out_matching(both: Covariates, held_out: HeldOut, runtime: Runtime) -> Floats:
-    """The matching ratio at each row, from the other folds; NaN in folds that were not needed."""
-    sample = both[held_out.rows]
+    """The matching ratio at each row, from the other folds; NaN at rows that were not needed."""
+    # In many dimensions the search compares every pair, and more rows hardly raise M.
+    most = _ENOUGH_WIDE_ROWS if dimension(both) > _WIDE else len(held_out.rows)
+    used = first_of_each_arm(np.arange(len(held_out.rows)), held_out.in_target, most)
+    sample, in_target, folds = (
+        both[held_out.rows[used]],
+        held_out.in_target[used],
+        held_out.folds[used],
+    )
     metric, shape = Metric.learn("standardized", sample), (dimension(sample), is_discrete(sample))
     ratio = np.full(len(held_out.rows), np.nan)
-    for fold in range(held_out.folds.max() + 1):
-        out = held_out.folds == fold
+    for fold in range(folds.max() + 1):
+        out = folds == fold
         source, target = (
-            metric.points(sample.values[~out & (held_out.in_target == side)]) for side in (0, 1)
+            metric.points(sample.values[~out & (in_target == side)]) for side in (0, 1)
         )
         n_matches = ratio_matches("auto", len(source), len(target), *shape)
         balls = find_balls(source, target, n_matches, runtime)
         shares = len(source) / len(target) / balls.size
-        ratio[out] = balls.scatter(shares[None], metric.points(sample.values[out]))[0]
-        if np.count_nonzero(held_out.folds <= fold) >= _ENOUGH_ROWS:
+        ratio[used[out]] = balls.scatter(shares[None], metric.points(sample.values[out]))[0]
+        if np.count_nonzero(folds <= fold) >= _ENOUGH_ROWS:
             break
     return ratio
 

@@ -11,9 +11,10 @@ from nnmatch.arrays import Floats, Ints, take_rows
 from nnmatch.blas import serial_blas
 from nnmatch.choices import brief, number_between, whole_number
 from nnmatch.learners.canonical import canonical_order
-from nnmatch.learners.folds import N_FOLDS, deal_folds, first_of_each_arm, mean_over_equal_rows
+from nnmatch.learners.folds import deal_folds, first_of_each_arm, mean_over_equal_rows
 from nnmatch.learners.logistic import log_loss, ridge_logit
-from nnmatch.learners.network import Networks, fit_networks
+from nnmatch.learners.network import N_NETWORKS, Networks, fit_networks
+from nnmatch.ordering import ascending
 from nnmatch.ratios.base import DensityRatio, Samples
 from nnmatch.runtime import Runtime
 
@@ -37,7 +38,7 @@ class DeepDensityRatio(DensityRatio):
 
     The ratio is exp(-u), where the ReLU network u minimises
     mean_source log(1 + exp(-u)) + mean_target log(1 + exp(u)), so the samples may differ in size.
-    Five networks are trained, each without a fifth of the rows, and stopped on the log loss of
+    Four networks are trained, each without a quarter of the rows, and stopped on the log loss of
     those rows. Their out-of-fold output is recalibrated; unless it clearly beats a constant, the
     ratio is exactly 1. Columns enter by their ranks and need no scaling. At most 100,000 rows of
     each sample are used for training.
@@ -95,9 +96,9 @@ class DeepDensityRatio(DensityRatio):
         self._runtime, (both, n_source, _) = runtime, samples
         in_target = (np.arange(len(both.values)) >= n_source).astype(np.int64)
         for name, count in zip(("X_source", "X_target"), np.bincount(in_target), strict=True):
-            if count < N_FOLDS:
+            if count < N_NETWORKS:
                 raise ValueError(
-                    f"{name} has {count} rows, too few to hold some out; pass at least {N_FOLDS}."
+                    f"{name} has {count} rows, too few to hold any out; pass at least {N_NETWORKS}."
                 )
         self._varies = both.varies
         values = both.values if both.varies.all() else both.values[:, both.varies]
@@ -105,7 +106,7 @@ class DeepDensityRatio(DensityRatio):
         most = min(_MOST_ROWS, _MOST_CELLS // max(values.shape[1], 1))
         rows = first_of_each_arm(rows, in_target, most)
         label = in_target[rows]
-        folds = deal_folds(np.arange(len(rows)), label, N_FOLDS)
+        folds = deal_folds(np.arange(len(rows)), label, N_NETWORKS)
 
         networks = self._train(self._arrange(take_rows(values, rows)), label, folds, layers)
         self.shift_detected_ = networks is not None
@@ -125,7 +126,7 @@ class DeepDensityRatio(DensityRatio):
         return self
 
     def predict(self, X: Any) -> Floats:
-        """The ratio at any points, from the five networks together."""
+        """The ratio at any points, from the four networks together."""
         values = self._read_new(X)
         if self._networks is None:
             return np.ones(len(values))
@@ -137,10 +138,12 @@ class DeepDensityRatio(DensityRatio):
         """The networks, or None if they cannot tell the samples apart."""
         if not values.shape[1]:
             return None
-        self._knots = [_normal_scores(column) for column in values.T]
+        scored = self._runtime.map(_normal_scores, values.T, values.size)
+        self._knots = [knots for knots, _ in scored]
+        scores = np.array([column for _, column in scored]).T
         target, balanced = label.astype(np.float64), 1 / np.bincount(label)[label]
         networks = fit_networks(
-            self._scores(values), target, balanced, folds, layers, self._runtime, logistic=True
+            scores, target, balanced, folds, layers, self._runtime, logistic=True
         )
         basis = np.array([np.ones(len(label)), networks.held_out]).T
         line = ridge_logit(basis, target, np.array([1e-6, 0.01]), self._runtime)
@@ -187,11 +190,17 @@ def _read_bounds(bounds: Any) -> tuple[float, float]:
     return number_between("bounds[0]", low, 0, 1), number_between("bounds[1]", high, 1, np.inf)
 
 
-def _normal_scores(column: Floats) -> tuple[Floats, Floats]:
-    """Knots of a rising map that makes the column about normal, and leaves the ratio as it is."""
-    ordered = np.sort(column)
+def _normal_scores(column: Floats) -> tuple[tuple[Floats, Floats], Floats]:
+    """Knots of a rising map that makes the column about normal, and the column under that map.
+
+    Such a map leaves the ratio as it is.
+    """
+    (order,), (rises,) = ascending(column[None])
+    ordered, scores = column[order], np.empty(len(column))
     knots = np.unique(ordered[np.linspace(0, len(column) - 1, _KNOTS).astype(np.int64)])
-    if len(distinct := ordered[np.append(True, ordered[1:] != ordered[:-1])]) <= _KNOTS:
-        knots = distinct
+    if np.count_nonzero(rises) <= _KNOTS:
+        knots = ordered[rises]
     ranks = ordered.searchsorted(knots, "left") + ordered.searchsorted(knots, "right")
-    return knots, ndtri(ranks / (2 * len(column)))
+    levels = ndtri(ranks / (2 * len(column)))
+    scores[order] = np.interp(ordered, knots, levels)  # which is quickest on sorted values
+    return (knots, levels), scores

@@ -10,8 +10,8 @@ from nnmatch.inputs.covariates import Covariates
 from nnmatch.inputs.fields import Fields
 from nnmatch.inputs.tables import as_features
 from nnmatch.learners.canonical import canonical_order
-from nnmatch.learners.folds import N_FOLDS, deal_folds
-from nnmatch.learners.network import fit_networks
+from nnmatch.learners.folds import deal_folds
+from nnmatch.learners.network import N_NETWORKS, fit_networks
 from nnmatch.ratios.deep import layer_sizes
 from nnmatch.runtime import Runtime
 from nnmatch.shift.features import TableRegressor
@@ -20,7 +20,7 @@ from nnmatch.shift.weights import checked_weights
 
 
 class DeepReLURegressor(TableRegressor):
-    """The mean of five ReLU networks, stopped on their held-out weighted squared error.
+    """The mean of four ReLU networks, stopped on their held-out weighted squared error.
 
     Columns and outcome are scaled and categories encoded inside. Predictions are bounded by the
     range of the outcome in training.
@@ -86,7 +86,7 @@ class DeepReLURegressor(TableRegressor):
             self._inputs(covariates.values[rows]),
             (outcome[rows] - self._level) / (self._unit or 1),
             weights[rows],
-            deal_folds(np.arange(len(rows)), one_arm, N_FOLDS),
+            deal_folds(np.arange(len(rows)), one_arm, N_NETWORKS),
             layers,
             runtime,
         )

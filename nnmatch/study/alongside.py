@@ -40,7 +40,7 @@ def alongside(
     if is_default and (levels := sum(table[name].nunique() for name in exact)) > _MOST_EXACT_LEVELS:
         note = (
             f"Other schemes are left out: they would take the {levels:,} levels of the `exact` "
-            "columns as covariates, which is slow. `compare` will run them."
+            "columns as covariates, which is slow. Name them in `schemes` to try anyway."
         )
         return Table("", pd.DataFrame(), (note,))
     shared, notes = _shared_options(options, others)

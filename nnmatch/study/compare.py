@@ -17,6 +17,7 @@ from nnmatch.effects.analysis import Analysis
 from nnmatch.effects.checks import checked_outcome
 from nnmatch.effects.options import EffectOptions
 from nnmatch.exceptions import NnmatchWarning, unheard, warn
+from nnmatch.inputs.columns import MAX_LEVELS
 from nnmatch.inputs.outcome import with_outcome
 from nnmatch.inputs.sample import Sample, read_sample
 from nnmatch.inputs.tables import snapshot
@@ -163,6 +164,13 @@ class _Study:
         categories = [column.name for column in columns if column.levels is not None]
         if not (extra := tuple(name for name in roles.exact if name not in categories)):
             return sample
+        for field in sample.fields("exact", extra):
+            if (levels := len(field.levels[1])) > MAX_LEVELS:
+                raise ValueError(
+                    f"Weighting takes the `exact` column {brief(field.name)} as a category, which "
+                    f"has {levels:,} levels where the limit is {MAX_LEVELS:,}; group its levels, "
+                    "or use matching alone."
+                )
         covariates, categorical = (
             tuple(dict.fromkeys((*names, *extra))) for names in (roles.covariates, categories)
         )

@@ -6,7 +6,8 @@ out-of-fold log ratio enters an unpenalised logit beside the covariates, as a re
 
 import numpy as np
 
-from nnmatch.learners.folds import N_FOLDS, mean_over_equal_rows
+from nnmatch.learners.folds import mean_over_equal_rows
+from nnmatch.learners.network import N_NETWORKS
 from nnmatch.learners.propensity import fit_link
 from nnmatch.weighting.base import Request, Weighting
 from nnmatch.weighting.inverse_propensity import weights_from
@@ -17,9 +18,9 @@ def deep(request: Request) -> Weighting:
 
     sample, runtime = request.sample, request.runtime
     values, treated = sample.covariates.values, sample.treated
-    if (fewest := np.bincount(treated).min()) < N_FOLDS or not values.shape[1]:
+    if (fewest := np.bincount(treated).min()) < N_NETWORKS or not values.shape[1]:
         raise ValueError(
-            f"scheme='deep' needs a covariate and {N_FOLDS} units in each arm, and one arm has "
+            f"scheme='deep' needs a covariate and {N_NETWORKS} units in each arm, and one arm has "
             f"{fewest}; use another scheme."
         )
     model = DeepDensityRatio(
