@@ -34,7 +34,8 @@ def seconds(call, repeats=3):
 def measure(call):
     """Seconds, and the megabytes that this process and its children gain at their peak.
 
-    The first run is watched for memory. One of under three seconds is then repeated.
+    The first run is watched for memory. One of under six seconds is then repeated, because
+    memory that the machine hands out for the first time is slow.
     """
     gc.collect()
     if sys.platform == "linux":  # or memory that earlier calls freed would be reused unseen
@@ -57,6 +58,6 @@ def measure(call):
     finally:
         finished.set()
         watcher.join()
-    if first < 3:
+    if first < 6:
         first = min(first, seconds(call, max(min(int(0.3 / first), 20), 1)))
     return first, peak / 1e6

@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.linear_model import LinearRegression, LogisticRegression
@@ -59,6 +60,15 @@ def test_no_row_is_confounded_by_the_exact_columns(data, covariates):
         data, ["matching", "ipw", "entropy", "cbps"], exact="site", covariates=covariates
     ).to_frame()
     assert frame.estimate.tolist() == pytest.approx([1] * 4, abs=0.5)
+
+
+def test_too_many_exact_levels_fail_only_the_weighting_rows():
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(4400, 2)), columns=["x", "y"])
+    table = table.assign(d=table.index % 2, family=table.index // 4)
+    options = {"treatment": "d", "covariates": ["x"], "exact": "family"}
+    errors = nnmatch.compare(table, schemes=["matching", "ipw"], **options).to_frame().error
+    assert pd.isna(errors["matching"])
+    assert "'family' as a category, which has 1,100 levels" in errors["ipw"]
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from sklearn.exceptions import NotFittedError
 
 from benchmarks.shift_cases import bimodal, gauss
 from nnmatch import AutoDensityRatio, DeepDensityRatio, MatchingDensityRatio
+from nnmatch.ratios import choice
 
 
 @pytest.fixture(scope="module")
@@ -124,3 +125,16 @@ def test_bad_input(options, target, message):
 def test_predict_needs_a_fit(kind):
     with pytest.raises(NotFittedError):
         kind().predict([1])
+
+
+def test_in_many_columns_matching_is_scored_on_a_bounded_sample(monkeypatch):
+    pools, search = [], choice.find_balls
+    monkeypatch.setattr(
+        choice, "find_balls", lambda pool, *rest: pools.append(len(pool)) or search(pool, *rest)
+    )
+    source, target = np.random.default_rng(0).normal(size=(2, 4000, 25))
+    target[:, 0] += 1
+    ratio = AutoDensityRatio().fit(source, target)
+    assert pools == [1500] * 4
+    assert ratio.choice_ == "deep"
+    assert ratio.losses_["deep"] < ratio.losses_["none"] < ratio.losses_["matching"]

@@ -1,5 +1,7 @@
 """The search against its definition."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -47,7 +49,10 @@ def check(rng, pool, queries, new, m, limit=np.inf):
     clear = ~((ends[0] < distances) & (distances < ends[1])).any(axis=1)
     assert clear.mean() > 0.9
     queries, distances, radius = queries[clear], distances[clear], radius[clear]
-    balls = find_balls(pool, queries, m, Runtime(1), limit[clear] if np.ndim(limit) else limit)
+    search = partial(
+        find_balls, pool, queries, m, Runtime(1), limit[clear] if np.ndim(limit) else limit
+    )
+    balls, revisited = search(), search(revisited=True)
     held = brute_force.inside(distances, radius)
     size = held.sum(axis=1)
     assert_array_equal(balls.size, size)
@@ -55,13 +60,18 @@ def check(rng, pool, queries, new, m, limit=np.inf):
     assert_allclose(balls.uses, 1 / np.maximum(size, 1) @ held, rtol=1e-12, atol=1e-12)
     assert not balls.uses[~held.any(axis=0)].any()
 
-    query, row = balls.pairs()
-    assert (np.diff(query) >= 0).all()
-    assert_array_equal(np.sort(query * len(pool) + row), np.flatnonzero(held))
+    for query, row in (balls.pairs(), revisited.pairs()):
+        assert (np.diff(query) >= 0).all()
+        assert_array_equal(np.sort(query * len(pool) + row), np.flatnonzero(held))
+    group = np.arange(len(queries)) % 3
+    by_group = [held[group == k].any(axis=0) for k in np.unique(group)]
+    assert_array_equal(search().held_by(group), by_group)
 
     of_queries, of_pool = rng.normal(size=(2, len(queries))), rng.normal(size=(3, len(pool)))
     assert_allclose(balls.scatter(of_queries), of_queries @ held, atol=1e-11)
-    assert_allclose(balls.gather(of_pool), of_pool @ held.T, atol=1e-11)
+    for each in (balls, revisited, gathered_first := search()):
+        assert_allclose(each.gather(of_pool), of_pool @ held.T, atol=1e-11)
+    assert_array_equal(gathered_first.uses, balls.uses)
     holds_new = brute_force.inside(apart(queries, new), radius)
     assert_allclose(balls.scatter(of_queries, new), of_queries @ holds_new, atol=1e-11)
 

@@ -82,11 +82,9 @@ def arm_moments(
     products: bool = False,
 ) -> ArmMoments:
     """`stages` are the weights of the first `STAGES`."""
-    n, columns, pairs = (
-        len(treated),
-        covariates.values.T,
-        dict(_pairs(covariates, squares, products)),
-    )
+    n = len(treated)
+    columns = covariates.values.T
+    pairs = dict(_pairs(covariates, squares, products))
     shares = np.empty((len(stages), 2, n))
     for weights, (of_control, of_treated) in zip(stages, shares, strict=True):
         np.subtract(weights, np.multiply(weights, treated, out=of_treated), out=of_control)
@@ -102,10 +100,8 @@ def arm_moments(
         values = np.ascontiguousarray(values)
         low, high = values.min(axis=1), values.max(axis=1)
         origin, is_binary = np.clip(values.mean(axis=1), low, high), np.empty(len(values), bool)
-        (means, moments), gaps = (
-            np.zeros((2, len(flat), len(values))),
-            np.zeros((2, 2, len(values))),
-        )
+        means, moments = np.zeros((2, len(flat), len(values)))
+        gaps = np.zeros((2, 2, len(values)))
         _add_moments(values, low, high, origin, flat, means, moments, is_binary)
         if ecdf:
             gaps[:] = np.abs(means[1:4:2] - means[:4:2])  # all that two values can differ by

@@ -1,20 +1,19 @@
 """The active Dask cluster, as three operations: map, reduce and exchange."""
 
 import operator
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial, reduce
-from typing import Any, NamedTuple
+from typing import Any
 
 import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from dask.dataframe.dispatch import make_meta
 from dask.delayed import delayed
 
-from nnmatch.arrays import Floats, Ints
 from nnmatch.choices import whole_number
+from nnmatch.distributed.mail import pack, unpack
 
 Parts = Sequence[Any]  # one future, delayed call or plain value per partition
 Step = Callable[..., Any]
@@ -23,26 +22,6 @@ _FAN_IN = 8
 # Of a thread's memory. Dask starts tasks until a worker is 80% full, and kills it at 95%.
 _WORKING_SHARE = 0.25
 _FEWEST_ROWS, _MOST_ROWS = 10_000, 2_000_000
-
-
-class Order(NamedTuple):
-    """Some columns of a table, to be sent."""
-
-    to: int
-    table: Floats
-    columns: Ints
-    label: int = 0  # whatever the receiver needs to know of them all
-
-
-class Parcel(NamedTuple):
-    """What an order became on arrival."""
-
-    table: Floats
-    label: int
-
-
-Orders = Iterator[Order]
-Mail = list[Parcel]
 
 
 class Cluster:
@@ -97,33 +76,12 @@ class Cluster:
 def lazy_exchange(
     send: Step, senders: list[Parts], receive: Step, receivers: list[Parts]
 ) -> list[Any]:
-    """Call `receive` on each receiver's mail, and its inputs. `send` yields orders.
-
-    A parcel travels as one binary value, which Dask moves far faster than as many rows.
-    """
+    """Call `receive` on each receiver's mail, and its inputs. `send` yields orders."""
     sent = dd.from_delayed(
-        lazily(partial(_pack, send), *senders), _pack(lambda: []), verify_meta=False
+        lazily(partial(pack, send), *senders), pack(lambda: []), verify_meta=False
     )
     delivered = sent.set_index("to", divisions=list(range(len(receivers[0]) + 1)))
-    return lazily(partial(_unpack, receive), delivered.to_delayed(), *receivers)
-
-
-def by_receiver(receivers: Floats | Ints, table: Floats) -> Orders:
-    """Orders for a table whose columns each have their own receiver."""
-    order = np.argsort(receivers, kind="stable")
-    for columns in np.split(order, np.flatnonzero(np.diff(receivers[order])) + 1):
-        if len(columns):
-            yield Order(int(receivers[columns[0]]), table, columns)
-
-
-def side_by_side(mail: Mail, height: int) -> Floats:
-    return np.hstack([np.empty((height, 0)), *(parcel.table for parcel in mail)])
-
-
-def labels_of(mail: Mail) -> Ints:
-    """For each column of `side_by_side`."""
-    labels = np.array([parcel.label for parcel in mail], np.int32)
-    return labels.repeat([parcel.table.shape[1] for parcel in mail])
+    return lazily(partial(unpack, receive), delivered.to_delayed(), *receivers)
 
 
 def partitions(frame: Any, columns: Sequence[Hashable]) -> list[Any]:
@@ -154,26 +112,3 @@ def lazily(step: Step, *inputs: Parts) -> list[Any]:
 
 def _setting(key: str, default: int) -> int:
     return whole_number(key, dask.config.get(key, default), 1)
-
-
-def _pack(send: Step, *arguments: Any) -> pd.DataFrame:
-    orders = [order for order in send(*arguments) if len(order.columns)]
-    facts = np.array([(order.to, order.label, len(order.table)) for order in orders], np.int64)
-    ends = np.cumsum([0, *(len(order.table) * len(order.columns) for order in orders)])
-    numbers = np.empty(ends[-1])
-    for order, room in zip(orders, np.split(numbers, ends[1:]), strict=False):
-        # Only in this mode does NumPy write straight into `out`.
-        order.table.take(order.columns, 1, room.reshape(len(order.table), -1), mode="clip")
-    buffers = [None, pa.py_buffer(ends * numbers.itemsize), pa.py_buffer(numbers)]
-    contents = pa.Array.from_buffers(pa.large_binary(), len(orders), buffers)
-    columns = dict(zip(("to", "label", "height"), facts.reshape(-1, 3).T, strict=True))
-    return pd.DataFrame(columns | {"table": pd.arrays.ArrowExtensionArray(contents)}, copy=False)
-
-
-def _unpack(receive: Step, sent: pd.DataFrame, *arguments: Any) -> Any:
-    parts = zip(pa.array(sent["table"].array), sent["height"], sent["label"], strict=True)
-    mail = [
-        Parcel(np.frombuffer(content.as_buffer()).reshape(height, -1), label)
-        for content, height, label in parts
-    ]
-    return receive(sorted(mail, key=operator.attrgetter("label")), *arguments)

@@ -95,10 +95,8 @@ def survey(
     treated, notes = screen(wanted, census)
     reader = Reader.learn(wanted, census, treated)
     least = 1 if n_matches == "auto" else int(n_matches)
-    pool, encoding = (
-        smallest_pool(reader.counts, reweighted_arms(estimand), least, reader.stratum_name),
-        reader.encoding,
-    )
+    pool = smallest_pool(reader.counts, reweighted_arms(estimand), least, reader.stratum_name)
+    encoding = reader.encoding
 
     rows = _CHECKED_ROWS
     if model == "auto":

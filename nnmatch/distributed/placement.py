@@ -12,18 +12,8 @@ from nnmatch.arrays import Floats, Ints
 from nnmatch.distributed import records
 from nnmatch.distributed.cells import Cells, axes
 from nnmatch.distributed.census import Reader
-from nnmatch.distributed.cluster import (
-    Cluster,
-    Mail,
-    Order,
-    Orders,
-    Parts,
-    by_receiver,
-    labels_of,
-    lazy_exchange,
-    series_like,
-    side_by_side,
-)
+from nnmatch.distributed.cluster import Cluster, Parts, lazy_exchange, series_like
+from nnmatch.distributed.mail import Mail, Order, Orders, by_receiver, labels_of, side_by_side
 from nnmatch.distributed.profile import Profile
 from nnmatch.neighbors.metric import Metric
 

@@ -73,8 +73,8 @@ def _nothing(table: Floats) -> Floats:
 def _requests(n_cells: int, bounds: Bounds, cell: int) -> Ints:
     """By cell: requests sent and received, visits, rows sent on, and records."""
     counts = np.zeros((5, n_cells), np.int64)
-    for key, rows in bounds.routes.items():
-        counts[1, key // 2] += len(rows)
+    for route in bounds.routes:
+        counts[1, route.to] += route.size
     counts[[0, 2, 3, 4], cell] = (
         counts[1].sum(),
         bounds.visits,

@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnmatch.arrays import Bools, Floats, Ints
+from nnmatch.arrays import Floats, Ints
 from nnmatch.distributed import records
 from nnmatch.distributed.cells import Cells
-from nnmatch.distributed.cluster import (
+from nnmatch.distributed.counted import CountedBalls, CountedPool
+from nnmatch.distributed.located import located, unlocated
+from nnmatch.distributed.mail import (
     Mail,
     Order,
     Orders,
@@ -18,8 +20,8 @@ from nnmatch.distributed.cluster import (
     labels_of,
     side_by_side,
 )
-from nnmatch.distributed.counted import CountedBalls, CountedPool
 from nnmatch.distributed.records import COUNT
+from nnmatch.distributed.routes import Route, reached_donors
 from nnmatch.neighbors.metric import Metric
 from nnmatch.neighbors.points import Points
 
@@ -28,9 +30,8 @@ USES, USES_SQUARED, RADIUS, SIZE, MATCHED_MEAN, NEAR_SIZE, NEAR_MEAN, NEAR_SQUAR
 
 _WITNESS_NUMBERS = 100_000  # per arm, over all cells
 
-# A parcel's label, and the key of a route or a loan, is twice a cell's number plus an arm.
+# A parcel's label, and the key of a loan, is twice a cell's number plus an arm.
 Atlas = tuple[Floats, Mail]  # corners by cell and arm; witnesses, with their counts
-Chosen = dict[int, Ints]  # places within an arm, by the other cell and that arm
 
 
 class Search(NamedTuple):
@@ -47,13 +48,13 @@ class Search(NamedTuple):
 
 class Bounds(NamedTuple):
     radii: Floats  # by record: across the arms, then within its arm
-    routes: Chosen  # the queries to send on
+    routes: list[Route]  # the queries to send on
     visits: int  # by rows that seek matches, to other cells
     sent_on: int  # such rows
 
 
 class Loans(NamedTuple):
-    donors: Chosen
+    donors: dict[int, Ints]  # their places within the arm
     copies: dict[int, float]  # that the borrower's search will make of them
 
 
@@ -78,7 +79,7 @@ class Steps:
             corners.append([axes.min(axis=1, initial=np.inf), axes.max(axis=1, initial=-np.inf)])
             quota = max(_WITNESS_NUMBERS // ((1 + len(axes)) * self.cells.count), 1)
             some = points[:quota]
-            witnesses.append(Parcel(_located(some, table[COUNT, span][:quota]), 2 * cell + arm))
+            witnesses.append(Parcel(located(some, table[COUNT, span][:quota]), 2 * cell + arm))
         return np.array([corners]), witnesses
 
     def bound(self, table: Floats, cell: int, atlas: Atlas) -> Bounds:
@@ -98,24 +99,26 @@ class Steps:
                         if pool
                         else np.inf
                     )
-        routes, visits = Chosen(), np.zeros(table.shape[1])
-        for arm, span in enumerate(spans):
-            for other, rows, seek in self._routes(arm, points[arm], radii[:, span], cell, atlas):
-                routes[2 * other + arm] = rows.astype(np.int32)
-                visits[span][rows[seek]] += 1
+        routes, visits = [], np.zeros(table.shape[1])
+        for arm in {search.asker for search in self.searches}:
+            boxes = {int(s.within): atlas[0][:, s.donor] for s in self.searches if s.asker == arm}
+            reached = reached_donors(self.cells, cell, points[arm], radii[:, spans[arm]], boxes)
+            for other, near, (across, within) in reached:
+                if len(sent := near[across | within]):
+                    routes.append(Route.of(other, arm, sent))
+                    visits[spans[arm]][near[across]] += 1
         return Bounds(radii, routes, int(table[COUNT] @ visits), int(table[COUNT] @ (visits > 0)))
 
     def ask(self, table: Floats, cell: int, bounds: Bounds) -> Orders:
         """Send each query to the other cells that its balls reach."""
         spans, points = records.spans(table), self._points(table)
         queries = [
-            _located(own, own.slack, bounds.radii[:, span])
+            located(own, own.slack, bounds.radii[:, span])
             for own, span in zip(points, spans, strict=True)
         ]
-        for key, rows in bounds.routes.items():
-            other, arm = divmod(key, 2)
-            now = rows if self.waves == 1 else rows[rows % self.waves == self.wave]
-            yield Order(other, queries[arm], now, 2 * cell + arm)
+        for route in bounds.routes:
+            places = route.places(self.wave, self.waves)
+            yield Order(route.to, queries[route.arm], places, 2 * cell + route.arm)
 
     def select(self, mail: Mail, table: Floats) -> Loans:
         """The donors that could match a query from elsewhere."""
@@ -139,7 +142,7 @@ class Steps:
     def lend(self, table: Floats, cell: int, loans: Loans, carried: Floats) -> Orders:
         spans, points = records.spans(table), self._points(table)
         donors = [
-            _located(own, _donor_facts(table, carried, span))
+            located(own, _donor_facts(table, carried, span))
             for own, span in zip(points, spans, strict=True)
         ]
         for key, rows in loans.donors.items():
@@ -187,30 +190,11 @@ class Steps:
 
     def _pool(self, own: Points, facts: Floats, others: Mail) -> tuple[CountedPool, Floats]:
         """A cell's points with others', and the facts about them all, whose first is the count."""
-        coordinates, strata, facts = _unlocated(
+        coordinates, strata, facts = unlocated(
             others, len(facts), (own.coordinates, own.strata, facts)
         )
         points = Points(coordinates, np.zeros(len(strata)), strata)  # a pool needs no slack
         return CountedPool(points, facts[0], self.most_matches), facts
-
-    def _routes(
-        self, arm: int, queries: Points, radii: Floats, cell: int, atlas: Atlas
-    ) -> Iterator[tuple[int, Ints, Bools]]:
-        """Another cell, the queries that reach its donors, and which of those seek matches."""
-        searches = [search for search in self.searches if search.asker == arm]
-        # A wide margin over rounding: a needless request costs little, a lost one a match.
-        reach = radii * (1 + 1e-9) + 1000 * queries.slack
-        for other, near in self.cells.reached(queries, reach.max(axis=0)) if searches else ():
-            if other == cell:
-                continue
-            here, touches = queries.coordinates.take(near, axis=0), np.zeros((2, len(near)), bool)
-            for search in searches:
-                low, high = atlas[0][other, search.donor]
-                if low[0] <= high[0]:
-                    gaps, kind = here - here.clip(low, high), int(search.within)
-                    touches[kind] = np.einsum("ij,ij->i", gaps, gaps) <= reach[kind, near] ** 2
-            if (sent := touches[0] | touches[1]).any():
-                yield other, near[sent], touches[0, sent]
 
 
 def join_outlines(first: Atlas, second: Atlas) -> Atlas:
@@ -235,30 +219,11 @@ def _of_arm(mail: Mail, arm: int) -> Mail:
 
 def _asked(mail: Mail, cells: Ints) -> tuple[Points, Floats, Ints]:
     """The queries that `Steps.ask` sent, their radii, and which of `cells` each came from."""
-    coordinates, strata, facts = _unlocated(mail, 3)
-    return (
-        Points(coordinates, facts[0], strata),
-        facts[1:],
-        cells.searchsorted(labels_of(mail) // 2),
-    )
+    coordinates, strata, facts = unlocated(mail, 3)
+    senders = cells.searchsorted(labels_of(mail) // 2)
+    return Points(coordinates, facts[0], strata), facts[1:], senders
 
 
 def _donor_facts(table: Floats, carried: Floats, span: slice) -> Floats:
     """Count, place in the cell, and the carried totals."""
     return np.vstack([table[COUNT, span], np.arange(span.start, span.stop), carried[:, span]])
-
-
-def _located(points: Points, *facts: Floats) -> Floats:
-    """A table of these facts about some points, then their stratum and their coordinates."""
-    return np.vstack([*facts, points.strata, *points.coordinates.T])
-
-
-def _unlocated(
-    mail: Mail, n_facts: int, *own: tuple[Floats, Ints, Floats]
-) -> tuple[Floats, Ints, Floats]:
-    """Coordinates, strata and facts: any of a cell's own, then those in `_located` parcels."""
-    theirs = [(t[n_facts + 1 :].T, t[n_facts], t[:n_facts]) for t, _ in mail]
-    coordinates, strata, facts = zip(*own, *theirs, strict=True)
-    joined = np.concatenate(strata, dtype=np.int64, casting="unsafe")
-    by_row = np.empty((len(joined), coordinates[0].shape[1]))
-    return np.concatenate(coordinates, out=by_row), joined, np.hstack(facts)

@@ -63,10 +63,8 @@ class Covariates:
     def regressors(self) -> Floats:
         """An intercept, then the `standardized` columns."""
         kept, n = np.flatnonzero(self.varies), len(self.values)
-        scaled, (center, offset, spread) = (
-            np.empty((1 + len(kept), n)),
-            np.array(self._summary)[:, kept, None],
-        )
+        scaled = np.empty((1 + len(kept), n))
+        center, offset, spread = np.array(self._summary)[:, kept, None]
         scaled[0] = 1
 
         def fill(some: slice) -> None:

@@ -174,10 +174,8 @@ def _linear_start(
 
     n_shapes = int(np.clip(1.5 * len(target) ** 0.25, 4, MOST_SHAPES))
     features = features_of(n_shapes, [True] * inputs.shape[1])
-    model, ends = (
-        fit(features),
-        zip(features.curves, inputs.min(axis=0), inputs.max(axis=0), strict=True),
-    )
+    model = fit(features)
+    ends = zip(features.curves, inputs.min(axis=0), inputs.max(axis=0), strict=True)
     is_whole = [curves.low <= low and high <= curves.high for curves, low, high in ends]
     if all(is_whole) or error(model) <= error(other := fit(features_of(1, is_whole))):
         return model, features

@@ -59,18 +59,14 @@ def _add_products(
                 a, b, c, d = tile[k], tile[k + 1], tile[k + 2], tile[k + 3]
                 xa = xb = xc = xd = ya = yb = yc = yd = 0.0
                 for i in range(len(some)):
-                    xa, xb, xc, xd = (
-                        xa + x[i] * a[i],
-                        xb + x[i] * b[i],
-                        xc + x[i] * c[i],
-                        xd + x[i] * d[i],
-                    )
-                    ya, yb, yc, yd = (
-                        ya + y[i] * a[i],
-                        yb + y[i] * b[i],
-                        yc + y[i] * c[i],
-                        yd + y[i] * d[i],
-                    )
+                    xa += x[i] * a[i]
+                    xb += x[i] * b[i]
+                    xc += x[i] * c[i]
+                    xd += x[i] * d[i]
+                    ya += y[i] * a[i]
+                    yb += y[i] * b[i]
+                    yc += y[i] * c[i]
+                    yd += y[i] * d[i]
                 for at, (of_x, of_y) in enumerate(((xa, ya), (xb, yb), (xc, yc), (xd, yd))):
                     gram[j, k + at] += of_x
                     gram[j + 1, k + at] += of_y

@@ -77,10 +77,8 @@ def _fit(
     if not isinstance(model, str):
         from nnmatch.learners.user_model import out_of_fold  # scikit-learn is slow to import
 
-        data, means = (
-            (predictors.values, outcome.values, sample.given_survey),
-            np.zeros(in_arm.shape),
-        )
+        data = (predictors.values, outcome.values, sample.given_survey)
+        means = np.zeros(in_arm.shape)
         for side in np.flatnonzero(in_arm.any(axis=1)):
             means[side] = out_of_fold(model, *data, rows[in_arm[side, rows] > 0], folds, runtime)
         return OutcomeFit(f"{type(model).__name__}, out of fold", means, folds=folds)

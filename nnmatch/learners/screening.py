@@ -62,10 +62,8 @@ class Screen:
 
         def add_up(rows: slice) -> Floats:
             weighted, slots = self._features.of(parents, rows) * residuals[rows], self._slots[rows]
-            starts, shape = (
-                np.arange(len(slots) + 1, dtype=np.int32) * count,
-                (count * self._width, len(slots)),
-            )
+            starts = np.arange(len(slots) + 1, dtype=np.int32) * count
+            shape = (count * self._width, len(slots))
             in_bin = sparse.csc_array((np.ones(slots.size), slots.ravel(), starts), shape)
             return in_bin @ np.vstack([weighted, weighted**2]).T  # type: ignore[no-any-return]
 

@@ -33,7 +33,7 @@ class Balls(Protocol):
         """Per query: the sum of the values of the pool rows in its ball."""
 
     def held_by(self, group: Ints) -> Bools:
-        """By group of queries, by pool row: whether any holds it. Equal queries share a group."""
+        """By group of queries, by pool row: whether a ball of that group holds the row."""
 
     def pairs(self) -> tuple[Ints, Ints]:
         """Every (query, pool row) pair, grouped by query."""

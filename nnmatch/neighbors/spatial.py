@@ -121,9 +121,12 @@ class SpatialBalls:
 
     def held_by(self, group: Ints) -> Bools:
         held = np.zeros((group.max() + 1, len(self._pool.points)), bool)
-        starts = np.empty(len(self._queries.points), np.int64)
-        starts[self._query_at] = group * held.shape[1]
-        self._sweep_pool(False, pair_start=starts, marks=held.ravel())
+        starts, waiting = np.empty(len(self._queries.points), np.int64), np.arange(len(group))
+        while len(waiting):  # equal queries are served as one, for one of their groups at a time
+            places, wanted = self._query_at[waiting], group[waiting] * held.shape[1]
+            starts[places] = wanted
+            self._sweep_pool(False, pair_start=starts, marks=held.ravel())
+            waiting = waiting[starts[places] != wanted]
         return held.take(self._pool_at, axis=1)
 
     def pairs(self) -> tuple[Ints, Ints]:

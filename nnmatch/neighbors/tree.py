@@ -25,26 +25,20 @@ class Tree(NamedTuple):
 
 def build_tree(rows: Floats, strata: Ints, n_strata: int, scale: float) -> tuple[Tree, Ints]:
     """Return the tree, and each row's position in it."""
-    (n, d), (nodes, sizes, buckets, points, origin) = (
-        rows.shape,
-        fill_buckets(rows, strata, n_strata),
-    )
+    n, d = rows.shape
+    nodes, sizes, buckets, points, origin = fill_buckets(rows, strata, n_strata)
     most = int(sizes.max())
-    copies, position, table = (
-        np.zeros(n + WIDTH),
-        np.empty(n, np.int64),
-        np.empty(4 * most, np.int32),
-    )
+    copies = np.zeros(n + WIDTH)
+    position = np.empty(n, np.int64)
+    table = np.empty(4 * most, np.int32)
     scratch = np.empty((most, d)), np.empty(most), *np.empty((3, most), np.int64)
     count, distinct = _split_buckets(
         points, origin, buckets, sizes, nodes, table, copies, position, *scratch
     )
     nodes, points = nodes[:count].copy(), points[:distinct]
 
-    lanes, boxes = (
-        aligned_array(points.size + WIDTH, np.float32),
-        np.empty(2 * d * count, np.float32),
-    )
+    lanes = aligned_array(points.size + WIDTH, np.float32)
+    boxes = np.empty(2 * d * count, np.float32)
     lanes[-WIDTH:] = 0
     _fill(points, scale, nodes, lanes, boxes)
     return Tree(points, copies[: distinct + WIDTH], lanes, nodes, boxes, distinct < n), position

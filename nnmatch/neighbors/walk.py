@@ -100,10 +100,8 @@ def _push_leaves(tree: Tree, child: int, d: int, depth: int, space: Workspace) -
 def _sort_out(
     tree: Tree, node: int, gaps: Singles, tail: int, depth: int, space: Workspace
 ) -> tuple[int, int]:
-    in_reach, below = (
-        v.at_most(gaps, v.load(space.bound, 0)) != 0,
-        tree.nodes[np.uint64(node), CHILD],
-    )
+    in_reach = v.at_most(gaps, v.load(space.bound, 0)) != 0
+    below = tree.nodes[np.uint64(node), CHILD]
     v.put(space.queue, tail, below)
     v.put(space.stack, depth, node)
     v.store(space.gaps, depth * WIDTH, gaps)

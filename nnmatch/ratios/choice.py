@@ -93,11 +93,9 @@ def _held_out_matching(both: Covariates, held_out: HeldOut, runtime: Runtime) ->
     # In many dimensions the search compares every pair, and more rows hardly raise M.
     most = _ENOUGH_WIDE_ROWS if dimension(both) > _WIDE else len(held_out.rows)
     used = first_of_each_arm(np.arange(len(held_out.rows)), held_out.in_target, most)
-    sample, in_target, folds = (
-        both[held_out.rows[used]],
-        held_out.in_target[used],
-        held_out.folds[used],
-    )
+    sample = both[held_out.rows[used]]
+    in_target = held_out.in_target[used]
+    folds = held_out.folds[used]
     metric, shape = Metric.learn("standardized", sample), (dimension(sample), is_discrete(sample))
     ratio = np.full(len(held_out.rows), np.nan)
     for fold in range(folds.max() + 1):

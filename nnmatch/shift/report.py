@@ -90,10 +90,8 @@ def shift_report(
     1
     """
     runtime = Runtime(n_jobs, random_state, progress)
-    enforce, named = (
-        check_overlap is not None and flag("check_overlap", check_overlap),
-        is_table(source),
-    )
+    enforce = check_overlap is not None and flag("check_overlap", check_overlap)
+    named = is_table(source)
     frame = as_features(source, "source")
     other = aligned(target, "target", frame.columns, named)
     both = read_pair(frame, other, ("source", "target"), runtime)

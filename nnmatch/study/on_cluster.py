@@ -54,10 +54,8 @@ def estimate_on_cluster(
     table = survey(data, wanted, estimand, design.n_matches, model, runtime.random_state)
     support = table.support(runtime)
     check_scale(options.scale, outcome, table.profile.low[-1], table.profile.high[-1])
-    doubts, target = (
-        table.doubts,
-        np.isin(1 - support.group, reweighted_arms(estimand)).astype(np.float64),
-    )
+    doubts = table.doubts
+    target = np.isin(1 - support.group, reweighted_arms(estimand)).astype(np.float64)
     if design.check_overlap:
         doubts += judge_overlap(support, target, estimand)
     warn(*doubts)

@@ -100,11 +100,9 @@ def target_mean(
     design = DesignOptions(estimand="ATT", n_matches=n_matches, metric=metric, check_overlap=False)
     options = EffectOptions(outcome_model=outcome_model)
     check_combination(roles, design, options)
-    source, target, names = (
-        as_frame(source, "source"),
-        as_frame(target, "target"),
-        list(roles.covariates),
-    )
+    source = as_frame(source, "source")
+    target = as_frame(target, "target")
+    names = list(roles.covariates)
     if isinstance(design.n_matches, int):
         refuse_too_many(design.n_matches, len(source), "source rows")
     require_columns(source.columns, "outcome", [outcome])

@@ -94,10 +94,8 @@ class Matches:
 
     def mean_of_matches(self, values: Floats) -> Floats:
         """For each row of values, and each unit: the mean over the unit's matches, or 0."""
-        means, weighted = (
-            np.zeros_like(values),
-            values if self.survey is None else values * self.survey,
-        )
+        means = np.zeros_like(values)
+        weighted = values if self.survey is None else values * self.survey
         for side in self.sides.values():
             means[:, side.askers] = side.balls.gather(weighted[:, side.donors]) / side.mass
         return means
@@ -147,10 +145,8 @@ class Matches:
         for side in self.sides.values():
             asker, donor = side.balls.pairs()
             shift = ends[side.askers] - np.append(0, np.cumsum(counts[side.askers][:-1]))
-            match[np.arange(len(asker)) + shift[asker]], mass[side.askers] = (
-                side.donors[donor],
-                side.mass,
-            )
+            match[np.arange(len(asker)) + shift[asker]] = side.donors[donor]
+            mass[side.askers] = side.mass
 
         def measure_and_sort(units: slice) -> None:
             span = slice(ends[units.start], ends[units.stop])

@@ -60,10 +60,8 @@ def _match_count(request: Request, wanted: int | str, strict: bool) -> int:
     sample, least = request.sample, 1 if wanted == "auto" else int(wanted)
 
     def name(stratum: int) -> str:
-        row, fields = (
-            [int(np.argmax(sample.strata == stratum))],
-            sample.fields("exact", sample.roles.exact),
-        )
+        row = [int(np.argmax(sample.strata == stratum))]
+        fields = sample.fields("exact", sample.roles.exact)
         return ", ".join(f"{field.name}={some(field.column.take(row))}" for field in fields)
 
     arms = reweighted_arms(request.estimand)

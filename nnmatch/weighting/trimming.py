@@ -18,10 +18,8 @@ def trim(request: Request, rule: Rule) -> tuple[Bools, str]:
     if isinstance(rule, tuple):
         low, high = rule
     elif request.estimand == "ATT":
-        low, high = (
-            0.0,
-            1 - _crump_floor(model.complement[sample.treated], sample.survey[sample.treated]),
-        )
+        low = 0.0
+        high = 1 - _crump_floor(model.complement[sample.treated], sample.survey[sample.treated])
     elif request.estimand == "ATC":
         low, high = _crump_floor(model.score[~sample.treated], sample.survey[~sample.treated]), 1.0
     else:

@@ -1,0 +1,52 @@
+"""Which of a cell's queries must go on to which other cells."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nnmatch.arrays import Bools, Floats, Ints
+from nnmatch.distributed.cells import Cells
+from nnmatch.neighbors.points import Points
+
+
+class Route(NamedTuple):
+    """In many dimensions a cell has a route to every other, so each takes only a bit per query."""
+
+    to: int
+    arm: int
+    size: int
+    bits: NDArray[np.uint8]
+
+    @classmethod
+    def of(cls, to: int, arm: int, places: Ints) -> "Route":
+        """`places` rise, and count from the start of the arm."""
+        flags = np.zeros(places[-1] + 1, bool)
+        flags[places] = True
+        return cls(to, arm, len(places), np.packbits(flags))
+
+    def places(self, wave: int, waves: int) -> Ints:
+        return wave + waves * np.flatnonzero(np.unpackbits(self.bits).view(bool)[wave::waves])
+
+
+def reached_donors(
+    cells: Cells, home: int, queries: Points, radii: Floats, boxes: dict[int, Floats]
+) -> Iterator[tuple[int, Ints, Bools]]:
+    """Another cell, some queries near it, and by kind of search whether each reaches its donors.
+
+    `radii` are by kind. `boxes` has, for the kinds in use, the donors' two corners in each cell.
+    """
+    # A wide margin over rounding: a needless request costs little, a lost one a match.
+    reach = radii * (1 + 1e-9) + 1000 * queries.slack
+    for other, near in cells.reached(queries, reach.max(axis=0)):
+        if other == home:
+            continue
+        here = queries.coordinates.take(near, axis=0)
+        touches = np.zeros((len(radii), len(near)), bool)
+        for kind, corners in boxes.items():
+            low, high = corners[other]
+            if low[0] <= high[0]:
+                gaps = here - here.clip(low, high)
+                touches[kind] = np.einsum("ij,ij->i", gaps, gaps) <= reach[kind, near] ** 2
+        yield other, near, touches
