@@ -90,28 +90,33 @@ def cost(args, folder):
         fit, seconds = timed(dd.read_parquet(files), args.matches)
         restarted = len(started - set(client.run(os.getpid).values()))
         peak, client_peak = max(client.run(peak_memory).values()), peak_memory()
-    # A row costs less in a smaller table, so a reference on fewer rows can only raise the ratio.
-    frame = pd.read_parquet(files[: -(-args.reference_rows // ROWS_PER_FILE)])
-    timed(small, args.matches)
-    reference, reference_seconds = timed(frame, args.matches, n_jobs=args.workers)
-    per_row, reference_per_row = 1e6 * seconds / args.rows, 1e6 * reference_seconds / len(frame)
     print(
         f"data       {args.rows:,} x 5, {size / GB:.2f} GB; ATE, M = {fit.n_matches}, linear model"
     )
-    for label, result, rows, total, each in (
-        ("in memory", reference, len(frame), reference_seconds, reference_per_row),
-        ("cluster", fit, args.rows, seconds, per_row),
-    ):
-        print(
-            f"{label:<10} {each:.2f} us per row ({rows:,} rows in {total:.1f} s, {args.workers} "
-            f"cores); estimate {result.estimate:.10f}, standard error {result.std_error:.10f}"
-        )
-    print(f"ratio      {per_row / reference_per_row:.2f} (target: at most 3)")
+    per_row = show_cost("cluster", fit, args.rows, seconds)
     print(
         f"memory     worker peak {peak / GB:.2f} GB, limit {args.memory:.2f} GB, {restarted} "
         f"restarted; client and scheduler peak {client_peak / GB:.2f} GB"
     )
-    print(f"traffic    {fit.to_dict()['traffic']}")
+    print(f"traffic    {fit.to_dict()['traffic']}", flush=True)
+    timed(small, args.matches)
+    # A row costs less in a smaller table, so a reference on fewer rows can only raise the ratio.
+    for rows in args.reference_rows:
+        frame = pd.read_parquet(files[: -(-rows // ROWS_PER_FILE)])
+        reference, seconds = timed(frame, args.matches, n_jobs=args.workers)
+        ratio = per_row / show_cost("in memory", reference, len(frame), seconds)
+        print(f"ratio      {ratio:.2f} (target: at most 3)", flush=True)
+        del frame, reference
+
+
+def show_cost(label, fit, rows, seconds):
+    """Returns the microseconds per row."""
+    per_row = 1e6 * seconds / rows
+    print(
+        f"{label:<10} {per_row:.2f} us per row ({rows:,} rows in {seconds:.1f} s); "
+        f"estimate {fit.estimate:.10f}, standard error {fit.std_error:.10f}"
+    )
+    return per_row
 
 
 def traffic(args, folder):
@@ -137,7 +142,9 @@ def main():
     parser.add_argument("--matches", type=int, default=16)
     parser.add_argument("--workers", type=int, default=2)
     parser.add_argument("--memory", type=float, default=1.4, help="each worker's limit, in GB")
-    parser.add_argument("--reference-rows", type=int, default=5_000_000, help="timed in memory")
+    parser.add_argument(
+        "--reference-rows", type=int, nargs="+", default=[5_000_000], help="timed in memory"
+    )
     parser.add_argument("--traffic", action="store_true")
     parser.add_argument("--cells", type=int, default=16, help="with --traffic")
     parser.add_argument("--dimensions", type=int, nargs="+", default=[2, 5, 10, 15])

@@ -28,6 +28,7 @@ class AutoDensityRatio(DensityRatio):
 
     All three are scored on the same folds. The deep ratio stands if it detects a shift. Matching
     replaces it when its loss is lower by a standard error, and the constant when by two.
+    Beyond 20 columns they are scored on at most 2,000 rows of each sample.
 
     Parameters
     ----------
