@@ -127,7 +127,7 @@ def test_predict_needs_a_fit(kind):
         kind().predict([1])
 
 
-def test_in_many_columns_matching_is_scored_on_a_bounded_sample(monkeypatch):
+def test_no_more_folds_are_searched_when_matching_is_far_behind(monkeypatch):
     pools, search = [], choice.find_balls
     monkeypatch.setattr(
         choice, "find_balls", lambda pool, *rest: pools.append(len(pool)) or search(pool, *rest)
@@ -135,6 +135,13 @@ def test_in_many_columns_matching_is_scored_on_a_bounded_sample(monkeypatch):
     source, target = np.random.default_rng(0).normal(size=(2, 4000, 25))
     target[:, 0] += 1
     ratio = AutoDensityRatio().fit(source, target)
-    assert pools == [1500] * 4
+    assert pools == [3000]
     assert ratio.choice_ == "deep"
     assert ratio.losses_["deep"] < ratio.losses_["none"] < ratio.losses_["matching"]
+
+
+def test_matching_is_chosen_for_repeated_rows_in_many_columns():
+    rng = np.random.default_rng(0)
+    patterns, odds = rng.integers(2, size=(1000, 21)), rng.choice([0.1, 1.9], 1000)
+    source, target = (rng.choice(patterns, 50_000, p=p / p.sum()) for p in (odds**0, odds))
+    assert AutoDensityRatio().fit(source, target).choice_ == "matching"

@@ -145,6 +145,8 @@ def test_the_default_model_is_fitted_on_a_sample(client, monkeypatch):
     expected = nnmatch.estimate_effect(frame, **ROLES)
     assert abs(fit.estimate - expected.estimate) < expected.std_error / 2
     assert fit.std_error == pytest.approx(expected.std_error, rel=0.1)
+    assert "curves in b" in fit.to_dict()["outcome_model"]
+    assert "c * treatment" in fit.to_dict()["outcome_model"]
     assert "of 4,000 rows" in fit.to_dict()["notes"][0]
     assert np.allclose(fit.design.weights.compute(), expected.design.weights)
 

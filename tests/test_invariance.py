@@ -1,8 +1,10 @@
 """Changes to the data that carry no information move no result."""
 
+import warnings
 from functools import cache
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
@@ -91,3 +93,15 @@ def test_the_default_follows_the_outcomes_units(data):
     )
     assert changed.estimate == pytest.approx(1e3 * original.estimate)
     assert changed.std_error == pytest.approx(1e3 * original.std_error)
+
+
+def test_rounding_in_the_mahalanobis_matrix_breaks_no_tie():
+    # Every control is exactly as far from the one treated unit as from the other.
+    rows = ["1100011", "1110001", "1111000", "1000110", "0100010", "0111010", "0100010", "0011010"]
+    table = pd.DataFrame([list(map(int, row)) for row in rows], columns=list("uvwxyzd"))
+    options = {"metric": "mahalanobis", "n_matches": 1, "check_overlap": False}
+    for seed in range(30):
+        shuffled = table.sample(frac=1, random_state=seed)
+        with warnings.catch_warnings(action="ignore", category=nnmatch.CovariateWarning):
+            design = nnmatch.match(shuffled, treatment="d", covariates=list("uvwxyz"), **options)
+        assert design.weights[[0, 1]].tolist() == [4, 4]

@@ -130,7 +130,7 @@ def match_and_add_up(
     if model == "auto":
         flexible = Flexible.learn(basis, profile.sample, runtime)
         starts = cluster.map(flexible.predict, placement.tables)
-        description = flexible.model.describe()
+        description = flexible.describe(encoding.labels)
         notes.append(
             "On a cluster the default outcome model is fitted on a bounded sample, here "
             f"{len(flexible.tags):,} of {sum(sizes):,} rows, then corrected by least squares on "

@@ -15,7 +15,7 @@ def located(points: Points, *facts: Floats) -> Floats:
 
 def unlocated(mail: Mail, n_facts: int, *own: Unlocated) -> Unlocated:
     """Any points of a cell's own, followed by those in the mail."""
-    theirs = [(table[n_facts + 1 :].T, table[n_facts], table[:n_facts]) for table, _ in mail]
+    theirs = [(table[n_facts + 1 :].T, table[n_facts], table[:n_facts]) for table, *_ in mail]
     coordinates, strata, facts = zip(*own, *theirs, strict=True)
     all_strata = np.concatenate(strata, dtype=np.int64, casting="unsafe")
     by_row = np.empty((len(all_strata), coordinates[0].shape[1]))

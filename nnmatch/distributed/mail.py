@@ -18,14 +18,16 @@ class Order(NamedTuple):
     to: int
     table: Floats
     columns: Ints
-    label: int = 0  # whatever the receiver needs to know of them all
+    sender: int = 0  # where the receiver needs to know
+    arm: int = 0
 
 
 class Parcel(NamedTuple):
     """What an order became on arrival."""
 
     table: Floats
-    label: int
+    sender: int
+    arm: int
 
 
 Orders = Iterator[Order]
@@ -44,15 +46,15 @@ def side_by_side(mail: Mail, height: int) -> Floats:
     return np.hstack([np.empty((height, 0)), *(parcel.table for parcel in mail)])
 
 
-def labels_of(mail: Mail) -> Ints:
+def senders_of(mail: Mail) -> Ints:
     """For each column of `side_by_side`."""
-    labels = np.array([parcel.label for parcel in mail], np.int32)
-    return labels.repeat([parcel.table.shape[1] for parcel in mail])
+    senders = np.array([parcel.sender for parcel in mail], np.int32)
+    return senders.repeat([parcel.table.shape[1] for parcel in mail])
 
 
 def pack(send: Callable[..., Iterable[Order]], *arguments: Any) -> pd.DataFrame:
     orders = [order for order in send(*arguments) if len(order.columns)]
-    facts = np.array([(order.to, order.label, len(order.table)) for order in orders], np.int64)
+    facts = np.array([(to, len(table), *origin) for to, table, _, *origin in orders], np.int64)
     ends = np.cumsum([0, *(len(order.table) * len(order.columns) for order in orders)])
     numbers = np.empty(ends[-1])
     for order, room in zip(orders, np.split(numbers, ends[1:]), strict=False):
@@ -60,14 +62,14 @@ def pack(send: Callable[..., Iterable[Order]], *arguments: Any) -> pd.DataFrame:
         order.table.take(order.columns, 1, room.reshape(len(order.table), -1), mode="clip")
     buffers = [None, pa.py_buffer(ends * numbers.itemsize), pa.py_buffer(numbers)]
     contents = pa.Array.from_buffers(pa.large_binary(), len(orders), buffers)
-    columns = dict(zip(("to", "label", "height"), facts.reshape(-1, 3).T, strict=True))
+    columns = dict(zip(("to", "height", "sender", "arm"), facts.reshape(-1, 4).T, strict=True))
     return pd.DataFrame(columns | {"table": pd.arrays.ArrowExtensionArray(contents)}, copy=False)
 
 
 def unpack(receive: Callable[..., Any], sent: pd.DataFrame, *arguments: Any) -> Any:
-    parts = zip(pa.array(sent["table"].array), sent["height"], sent["label"], strict=True)
+    contents, facts = pa.array(sent["table"].array), sent[["height", "sender", "arm"]].to_numpy()
     mail = [
-        Parcel(np.frombuffer(content.as_buffer()).reshape(height, -1), label)
-        for content, height, label in parts
+        Parcel(np.frombuffer(content.as_buffer()).reshape(height, -1), sender, arm)
+        for content, (height, sender, arm) in zip(contents, facts.tolist(), strict=True)
     ]
-    return receive(sorted(mail, key=attrgetter("label")), *arguments)
+    return receive(sorted(mail, key=attrgetter("sender")), *arguments)

@@ -128,6 +128,12 @@ class Flexible:
         by_tag = np.argsort(sample[TAG, rows])
         return cls(basis, arrange, model, sample[TAG, rows[by_tag]], model.held_out[:, by_tag])
 
+    def describe(self, labels: list[str]) -> str:
+        """Given those of the encoded covariates."""
+        return self.model.describe(
+            np.array(labels)[self.basis.columns][self.arrange.columns].tolist()
+        )
+
     def predict(self, table: Floats) -> Floats:
         means, is_new = np.empty((2, table.shape[1])), table[TAG] == 0
         means[:, ~is_new] = self.held_out[:, self.tags.searchsorted(table[TAG, ~is_new])]

@@ -13,7 +13,7 @@ from nnmatch.distributed import records
 from nnmatch.distributed.cells import Cells, axes
 from nnmatch.distributed.census import Reader
 from nnmatch.distributed.cluster import Cluster, Parts, lazy_exchange, series_like
-from nnmatch.distributed.mail import Mail, Order, Orders, by_receiver, labels_of, side_by_side
+from nnmatch.distributed.mail import Mail, Order, Orders, by_receiver, senders_of, side_by_side
 from nnmatch.distributed.profile import Profile
 from nnmatch.neighbors.metric import Metric
 
@@ -122,7 +122,7 @@ def _fill(mail: Mail, height: int) -> Cell:
     received = side_by_side(mail, 1 + height)
     table, order = records.in_order(received[1:])
     table, group = records.collapse(table)
-    return table, np.array([labels_of(mail)[order], received[0, order], group], np.int32)
+    return table, np.array([senders_of(mail)[order], received[0, order], group], np.int32)
 
 
 def _return(n_frames: int, origins: Ints, values: Floats) -> Orders:

@@ -14,7 +14,7 @@ import numpy as np
 from nnmatch.arrays import Floats, Ints
 from nnmatch.distributed.cluster import Parts
 from nnmatch.distributed.placement import Placement
-from nnmatch.distributed.steps import Bounds, Loans, Search, Steps, join_outlines, owed, repay
+from nnmatch.distributed.steps import Bounds, Loan, Search, Steps, join_outlines, owed, repay
 
 _MAIL_PER_CAPACITY = 4  # the most that a cell sends or receives at once
 
@@ -84,10 +84,10 @@ def _requests(n_cells: int, bounds: Bounds, cell: int) -> Ints:
     return counts
 
 
-def _loans(n_cells: int, loans: Loans, cell: int) -> Floats:
+def _loans(n_cells: int, loans: list[Loan], cell: int) -> Floats:
     """By cell: the donors borrowed, with the copies that the search will make; and those lent."""
     counts = np.zeros((2, n_cells))
-    for key, rows in loans.donors.items():
-        counts[0, key // 2] += loans.copies[key]
-        counts[1, cell] += len(rows)
+    for loan in loans:
+        counts[0, loan.to] += loan.copies
+        counts[1, cell] += len(loan.places)
     return counts

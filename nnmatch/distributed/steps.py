@@ -17,7 +17,7 @@ from nnmatch.distributed.mail import (
     Orders,
     Parcel,
     by_receiver,
-    labels_of,
+    senders_of,
     side_by_side,
 )
 from nnmatch.distributed.records import COUNT
@@ -29,9 +29,15 @@ from nnmatch.neighbors.points import Points
 USES, USES_SQUARED, RADIUS, SIZE, MATCHED_MEAN, NEAR_SIZE, NEAR_MEAN, NEAR_SQUARE = range(8)
 
 _WITNESS_NUMBERS = 100_000  # per arm, over all cells
+_N_QUERY_FACTS = 3  # slack, and the two radii
+_COUNT, _PLACE, _CARRIED = range(3)  # the facts about a donor
 
-# A parcel's label, and the key of a loan, is twice a cell's number plus an arm.
-Atlas = tuple[Floats, Mail]  # corners by cell and arm; witnesses, with their counts
+
+class Atlas(NamedTuple):
+    """What every cell knows of the others."""
+
+    boxes: Floats  # by cell and arm: the low corner and the high one
+    witnesses: Mail  # a few records of each, with their counts
 
 
 class Search(NamedTuple):
@@ -53,9 +59,16 @@ class Bounds(NamedTuple):
     sent_on: int  # such rows
 
 
-class Loans(NamedTuple):
-    donors: dict[int, Ints]  # their places within the arm
-    copies: dict[int, float]  # that the borrower's search will make of them
+class Loan(NamedTuple):
+    to: int
+    arm: int
+    places: Ints  # of the donors, within the arm
+    copies: float  # that the borrower's search will make of them
+
+
+class Settled(NamedTuple):
+    tally: Floats
+    debts: Floats  # for each borrowed donor in use: its cell, its place there, and its uses
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,8 +92,8 @@ class Steps:
             corners.append([axes.min(axis=1, initial=np.inf), axes.max(axis=1, initial=-np.inf)])
             quota = max(_WITNESS_NUMBERS // ((1 + len(axes)) * self.cells.count), 1)
             some = points[:quota]
-            witnesses.append(Parcel(located(some, table[COUNT, span][:quota]), 2 * cell + arm))
-        return np.array([corners]), witnesses
+            witnesses.append(Parcel(located(some, table[COUNT, span][:quota]), cell, arm))
+        return Atlas(np.array([corners]), witnesses)
 
     def bound(self, table: Floats, cell: int, atlas: Atlas) -> Bounds:
         """A radius that is sure to hold each record's matches, from the donors known here.
@@ -90,7 +103,7 @@ class Steps:
         spans, points = records.spans(table), self._points(table)
         radii = np.zeros((2, table.shape[1]))
         for donor, searches in self._by_donor():
-            others = [each for each in _of_arm(atlas[1], donor) if each.label // 2 != cell]
+            others = [each for each in _of_arm(atlas.witnesses, donor) if each.sender != cell]
             pool = self._pool(points[donor], table[:1, spans[donor]], others)[0]
             for search in searches:
                 if len(queries := points[search.asker]):
@@ -101,7 +114,9 @@ class Steps:
                     )
         routes, visits = [], np.zeros(table.shape[1])
         for arm in {search.asker for search in self.searches}:
-            boxes = {int(s.within): atlas[0][:, s.donor] for s in self.searches if s.asker == arm}
+            boxes = {
+                int(s.within): atlas.boxes[:, s.donor] for s in self.searches if s.asker == arm
+            }
             reached = reached_donors(self.cells, cell, points[arm], radii[:, spans[arm]], boxes)
             for other, near, (across, within) in reached:
                 if len(sent := near[across | within]):
@@ -118,12 +133,12 @@ class Steps:
         ]
         for route in bounds.routes:
             places = route.places(self.wave, self.waves)
-            yield Order(route.to, queries[route.arm], places, 2 * cell + route.arm)
+            yield Order(route.to, queries[route.arm], places, cell, route.arm)
 
-    def select(self, mail: Mail, table: Floats) -> Loans:
+    def select(self, mail: Mail, table: Floats) -> list[Loan]:
         """The donors that could match a query from elsewhere."""
-        spans, points, loans = records.spans(table), self._points(table), Loans({}, {})
-        cells = np.unique([parcel.label // 2 for parcel in mail])
+        spans, points, loans = records.spans(table), self._points(table), []
+        cells = np.unique([parcel.sender for parcel in mail])
         asked = {arm: _asked(some, cells) for arm in (0, 1) if (some := _of_arm(mail, arm))}
         for donor, searches in self._by_donor():
             counts = table[COUNT, spans[donor]]
@@ -134,25 +149,22 @@ class Steps:
                     queries, radii, group = asked[search.asker]
                     balls = CountedBalls(pool, queries, search.n_matches, radii[int(search.within)])
                     held[: group.max() + 1] |= balls.held_by(group)
-            for key, rows in zip(2 * cells + donor, map(np.flatnonzero, held), strict=True):
-                loans.donors[int(key)] = rows.astype(np.int32)
-                loans.copies[int(key)] = np.minimum(counts[rows], self.most_matches).sum()
+            for other, places in zip(cells.tolist(), map(np.flatnonzero, held), strict=True):
+                copies = np.minimum(counts[places], self.most_matches).sum()
+                loans.append(Loan(other, donor, places.astype(np.int32), copies))
         return loans
 
-    def lend(self, table: Floats, cell: int, loans: Loans, carried: Floats) -> Orders:
+    def lend(self, table: Floats, cell: int, loans: list[Loan], carried: Floats) -> Orders:
         spans, points = records.spans(table), self._points(table)
         donors = [
             located(own, _donor_facts(table, carried, span))
             for own, span in zip(points, spans, strict=True)
         ]
-        for key, rows in loans.donors.items():
-            other, arm = divmod(key, 2)
-            yield Order(other, donors[arm], rows, 2 * cell + arm)
+        for loan in loans:
+            yield Order(loan.to, donors[loan.arm], loan.places, cell, loan.arm)
 
-    def settle(
-        self, mail: Mail, table: Floats, bounds: Bounds, carried: Floats
-    ) -> tuple[Floats, Floats]:
-        """Search own and borrowed donors together: a tally, and the uses owed to other cells."""
+    def settle(self, mail: Mail, table: Floats, bounds: Bounds, carried: Floats) -> Settled:
+        """Search own and borrowed donors together."""
         spans, points = records.spans(table), self._points(table)
         askers = [slice(span.start + self.wave, span.stop, self.waves) for span in spans]
         asking = [own[self.wave :: self.waves] for own in points]
@@ -167,7 +179,7 @@ class Steps:
                 limit = bounds.radii[int(search.within), rows]
                 balls = CountedBalls(pool, queries, search.n_matches, limit)
                 # Gathering first lets one sweep find the sums, the sizes and the uses.
-                totals = facts[2 : 3 + search.within]
+                totals = facts[_CARRIED:][: 1 + search.within]
                 sums = balls.gather(totals) if len(totals) else np.empty((0, len(queries)))
                 tally[first, rows] = size = balls.size()
                 tally[first + 1 : first + 1 + len(sums), rows] = sums / size
@@ -175,10 +187,10 @@ class Steps:
                     continue
                 tally[RADIUS, rows] = balls.radius
                 mine, theirs = np.hsplit(balls.uses(table[COUNT, rows], size), [own.shape[1]])
-                tally[:RADIUS, spans[donor]] = mine
-                owners = labels_of(lent) // 2, facts[1, own.shape[1] :]
+                tally[USES : USES_SQUARED + 1, spans[donor]] = mine
+                owners = senders_of(lent), facts[_PLACE, own.shape[1] :]
                 debts.append(np.vstack([*owners, theirs]).compress(theirs[0] > 0, axis=1))
-        return tally, np.hstack(debts)
+        return Settled(tally, np.hstack(debts))
 
     def _points(self, table: Floats) -> list[Points]:
         return [records.points(table[:, span], self.metric) for span in records.spans(table)]
@@ -194,33 +206,33 @@ class Steps:
             others, len(facts), (own.coordinates, own.strata, facts)
         )
         points = Points(coordinates, np.zeros(len(strata)), strata)  # a pool needs no slack
-        return CountedPool(points, facts[0], self.most_matches), facts
+        return CountedPool(points, facts[_COUNT], self.most_matches), facts
 
 
 def join_outlines(first: Atlas, second: Atlas) -> Atlas:
-    return np.concatenate([first[0], second[0]]), first[1] + second[1]
+    return Atlas(np.concatenate([first.boxes, second.boxes]), first.witnesses + second.witnesses)
 
 
-def owed(settled: tuple[Floats, Floats]) -> Orders:
-    return by_receiver(settled[1][0], settled[1][1:])
+def owed(settled: Settled) -> Orders:
+    return by_receiver(settled.debts[0], settled.debts[1:])
 
 
-def repay(mail: Mail, settled: tuple[Floats, Floats], earlier: Floats | float) -> Floats:
+def repay(mail: Mail, settled: Settled, earlier: Floats | float) -> Floats:
     """The tally, with the uses that other cells made of these donors and with earlier waves."""
-    tally, (places, *uses) = settled[0] + earlier, side_by_side(mail, 3)
+    tally, (places, *uses) = settled.tally + earlier, side_by_side(mail, 3)
     for row, more in zip((USES, USES_SQUARED), uses, strict=True):
         tally[row] += np.bincount(places.astype(np.int64), more, tally.shape[1])
     return tally
 
 
 def _of_arm(mail: Mail, arm: int) -> Mail:
-    return [parcel for parcel in mail if parcel.label % 2 == arm]
+    return [parcel for parcel in mail if parcel.arm == arm]
 
 
 def _asked(mail: Mail, cells: Ints) -> tuple[Points, Floats, Ints]:
     """The queries that `Steps.ask` sent, their radii, and which of `cells` each came from."""
-    coordinates, strata, facts = unlocated(mail, 3)
-    senders = cells.searchsorted(labels_of(mail) // 2)
+    coordinates, strata, facts = unlocated(mail, _N_QUERY_FACTS)
+    senders = cells.searchsorted(senders_of(mail))
     return Points(coordinates, facts[0], strata), facts[1:], senders
 
 

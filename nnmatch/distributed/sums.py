@@ -68,11 +68,8 @@ class Scoring:
         implied = weights + self.regression.moved(table, first["shortfall"])
         predictions, residual = self.regression.predict(table, start)
         predictions -= first["means"][:, None]
-        sums = {
-            "pieces": np.array(
-                [in_arm @ (count * power) for power in (implied**2, (implied**2) ** 2)]
-            )
-        }
+        squared = implied**2
+        sums = {"pieces": np.array([in_arm @ (count * power) for power in (squared, squared**2)])}
         factor = 1.0 if self.variance == PAPER else self.regression.restored(table)
         # `on_own` is the weight that a row's own outcome has in its term.
         if self.variance == LOCAL:
@@ -82,7 +79,7 @@ class Scoring:
             terms, on_own = target * imputed, target * factor
             squares = tally[steps.USES_SQUARED] / self.n_target**2
             sums["noise"] = _noise(
-                table, tally, np.array([reuse_exposure(implied, target, squares), implied**2])
+                table, tally, np.array([reuse_exposure(implied, target, squares), squared])
             )
         else:
             on_own = factor * (weights if self.variance == PAPER else implied)

@@ -139,7 +139,9 @@ def local_variance(
     """For some units of an arm. One that is alone in its stratum gets the others' mean."""
     centred = values - values[matches.treated == arm].mean()
     powers, strata = np.array([centred, centred**2]), matches.arms[arm].strata
-    searched = None if among.all() or not among.any() or 1 in np.bincount(strata) else among
+    is_a_part = 0 < np.count_nonzero(among) < len(among)
+    # A lone unit's variance needs all the others'.
+    searched = among if is_a_part and 1 not in np.bincount(strata) else None
     (mean, square), size = matches.mean_nearby(powers, arm, neighbors, searched)
     variance: Floats = variance_from_moments(mean, square, size)
     alone = size < 2

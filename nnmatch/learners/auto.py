@@ -61,9 +61,8 @@ class OutcomeModel:
             fits[arm] += self.trees.predict(_inputs(values, self.index, arm))
         return (self.level + self.scale * fits).clip(*self.bounds)
 
-    def describe(self, names: Sequence[str] = ()) -> str:
-        """What the data chose, in words; with the covariates' names if they are given."""
-        names = names or [f"x{j + 1}" for j in range(len(self.index))]
+    def describe(self, names: Sequence[str]) -> str:
+        """What the data chose, in words, given the covariates' names."""
         names = [*names, *["a linear index"] * self.index.shape[1], "treatment"]
         kinds: dict[str, dict[str, None]] = {"curves in": {}, "steps in": {}, "interactions": {}}
         terms = [term for (term,) in self.groups[_FOUND]]

@@ -12,6 +12,7 @@ from nnmatch.neighbors.points import TIE_GROWTH, Points
 from nnmatch.runtime import SERIAL, Runtime
 
 METRICS = ("standardized", "mahalanobis", "euclidean", "rank")
+_WHITENING_ERROR = 2.0**-42  # by which the matrix's own rounding can move a distance, per axis
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ class Metric:
             if not diagonal:
                 coordinates[rows, :width], sizes = offsets @ matrix, sizes @ np.abs(matrix)
                 slack[rows] = TIE_GROWTH * np.sqrt(np.einsum("ij,ij->i", sizes, sizes))
+                slack[rows] += _WHITENING_ERROR * np.sqrt(width)
 
         runtime.map(place, blocks(len(values), len(used), least=256), values.size / 8)
         if not np.isfinite(slack).all():

@@ -59,7 +59,8 @@ class SpatialBalls:
         # The search waits for its first use, because it can count or gather on its way.
         self._found: tuple[Floats, Floats] | None = None  # radius and size, per distinct query
         self._uses: Floats | None = None
-        # In many dimensions a sweep is dear, and a list of matches no larger than the queries.
+        # A list of matches spares later sweeps. It is kept if it takes no more memory than the
+        # queries' coordinates do.
         is_short = n_matches <= pool.coordinates.shape[1] and not self._pool.has_copies
         self._will_list = revisited and is_short
         self._listed: Ints | None = None  # by distinct query, if each has just M points

@@ -57,7 +57,7 @@ def _gather(task: Task, space: Workspace, q: int, query: int) -> None:
 
 
 @step
-def _list_pairs(task: Task, space: Workspace, q: int, query: int) -> None:
+def _list_or_mark(task: Task, space: Workspace, q: int, query: int) -> None:
     at = task.pair_start[query]
     for slot in range(space.kept[q]):
         mask = space.masks[slot]
@@ -143,7 +143,7 @@ def sweep(
                     _gather(task, space, q, query)
                 # A list made during the search has room for M points, and none for ties.
                 if len(task.marks) or (len(task.pair_point) and task.size[query] <= wanted):
-                    _list_pairs(task, space, q, query)
+                    _list_or_mark(task, space, q, query)
             attempt += 1
         guess = (levels / served) ** 2 * surplus if served else np.inf
     return len(leaves)

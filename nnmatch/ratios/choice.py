@@ -1,5 +1,6 @@
 """Choosing among the deep ratio, the matching ratio and no weights."""
 
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -8,7 +9,6 @@ from sklearn.utils.validation import check_is_fitted
 from nnmatch.arrays import Floats, Ints
 from nnmatch.blas import serial_blas
 from nnmatch.inputs.covariates import Covariates
-from nnmatch.learners.folds import first_of_each_arm
 from nnmatch.learners.logistic import log_loss
 from nnmatch.neighbors.balls import find_balls
 from nnmatch.neighbors.count import dimension, is_discrete, ratio_matches
@@ -18,8 +18,9 @@ from nnmatch.ratios.deep import DeepDensityRatio, HeldOut
 from nnmatch.ratios.matching import MatchingDensityRatio
 from nnmatch.runtime import Runtime
 
-_ENOUGH_ROWS = 20_000  # held-out rows after which no further fold is examined
-_WIDE, _ENOUGH_WIDE_ROWS = 20, 2000  # columns; rows of each sample
+# No further fold is searched after this many held-out rows, or after the fewest if matching is
+# already behind by so many standard errors.
+_ENOUGH_ROWS, _FEWEST_ROWS, _CLEAR = 20_000, 1000, 5
 _FLOOR = 0.01  # matching can give 0, whose loss at a target row would be infinite
 
 
@@ -28,7 +29,6 @@ class AutoDensityRatio(DensityRatio):
 
     All three are scored on the same folds. The deep ratio stands if it detects a shift. Matching
     replaces it when its loss is lower by a standard error, and the constant when by two.
-    Beyond 20 columns they are scored on at most 2,000 rows of each sample.
 
     Parameters
     ----------
@@ -62,20 +62,13 @@ class AutoDensityRatio(DensityRatio):
         runtime = Runtime(self.n_jobs, self.random_state, self.progress)
         self._remember(samples := Samples.read(X_source, X_target, runtime))
         deep = DeepDensityRatio(**self.get_params())._fit(samples, runtime)
-        held_out = deep.held_out_
-        matched = _held_out_matching(samples.both, held_out, runtime)
-        scored = ~np.isnan(matched)
-        label = held_out.in_target[scored]
-        ratios = {"none": np.ones(len(matched)), "deep": held_out.ratio, "matching": matched}
-        losses = {
-            name: log_loss(label.astype(np.float64), np.log(ratio[scored].clip(_FLOOR)))
-            for name, ratio in ratios.items()
-        }
-        self.losses_ = {name: _balanced_mean(loss, label)[0] for name, loss in losses.items()}
-
         self.choice_, margin = ("deep", 1) if deep.shift_detected_ else ("none", 2)
         self._chosen: DeepDensityRatio | MatchingDensityRatio = deep
-        gain, error = _balanced_mean(losses[self.choice_] - losses["matching"], label)
+        for label, losses in _losses_so_far(samples.both, deep.held_out_, runtime):
+            gain, error = _balanced_mean(losses[self.choice_] - losses["matching"], label)
+            if len(label) >= (_FEWEST_ROWS if gain < -_CLEAR * error else _ENOUGH_ROWS):
+                break
+        self.losses_ = {name: _balanced_mean(loss, label)[0] for name, loss in losses.items()}
         if gain > margin * error + 1e-9:
             self.choice_ = "matching"
             matching = MatchingDensityRatio(n_jobs=self.n_jobs, progress=self.progress)
@@ -89,28 +82,24 @@ class AutoDensityRatio(DensityRatio):
         return self._chosen.predict(X)
 
 
-def _held_out_matching(both: Covariates, held_out: HeldOut, runtime: Runtime) -> Floats:
-    """The matching ratio at each row, from the other folds; NaN at rows that were not needed."""
-    # In many dimensions the search compares every pair, and more rows hardly raise M.
-    most = _ENOUGH_WIDE_ROWS if dimension(both) > _WIDE else len(held_out.rows)
-    used = first_of_each_arm(np.arange(len(held_out.rows)), held_out.in_target, most)
-    sample = both[held_out.rows[used]]
-    in_target = held_out.in_target[used]
-    folds = held_out.folds[used]
+def _losses_so_far(
+    both: Covariates, held_out: HeldOut, runtime: Runtime
+) -> Iterator[tuple[Ints, dict[str, Floats]]]:
+    """After each further fold's search: the labels, and each candidate's loss at those rows."""
+    sample, in_target, folds = both[held_out.rows], held_out.in_target, held_out.folds
     metric, shape = Metric.learn("standardized", sample), (dimension(sample), is_discrete(sample))
-    ratio = np.full(len(held_out.rows), np.nan)
+    points, matched = metric.points(sample.values, runtime=runtime), np.empty(len(folds))
+    ratios = {"none": np.ones(len(folds)), "deep": held_out.ratio, "matching": matched}
     for fold in range(folds.max() + 1):
-        out = folds == fold
-        source, target = (
-            metric.points(sample.values[~out & (in_target == side)]) for side in (0, 1)
-        )
+        out, scored = folds == fold, folds <= fold
+        source, target = (points[~out & (in_target == side)] for side in (0, 1))
         n_matches = ratio_matches("auto", len(source), len(target), *shape)
         balls = find_balls(source, target, n_matches, runtime)
         shares = len(source) / len(target) / balls.size
-        ratio[used[out]] = balls.scatter(shares[None], metric.points(sample.values[out]))[0]
-        if np.count_nonzero(folds <= fold) >= _ENOUGH_ROWS:
-            break
-    return ratio
+        matched[out] = balls.scatter(shares[None], points[out])[0]
+        label = in_target[scored]
+        logits = {name: np.log(ratio[scored].clip(_FLOOR)) for name, ratio in ratios.items()}
+        yield label, {name: log_loss(label.astype(float), logit) for name, logit in logits.items()}
 
 
 def _balanced_mean(losses: Floats, label: Ints) -> tuple[float, float]:

@@ -72,7 +72,10 @@ class DeepReLURegressor(TableRegressor):
         layers = self._layers(weights / weights.mean())
         used = weights > 0
         if used.sum() < 2:
-            raise ValueError("There is only 1 sample with any weight; pass at least 2 rows.")
+            raise ValueError(
+                f"Only 1 sample of {len(used):,} has any weight; pass more rows, or weights "
+                "that are positive for at least 2."
+            )
         covariates = Covariates.read(Fields.of(as_features(X, "X")), runtime)[used]
         outcome, weights = outcome[used], weights[used] / weights.max()
         self._encoding, self._center = covariates.encoding, covariates.values.mean(axis=0)
