@@ -48,7 +48,8 @@ def fit_networks(
     """Minimise the weighted squared or logistic loss. `values` are on a scale of about 1."""
     n, n_folds = len(target), int(folds.max()) + 1
     inputs, labels = as_inputs(values), target.astype(np.float32)
-    batch = 256 if n <= 20_000 else 1024
+    # A small table takes smaller batches, so that a round of 12 steps passes over it about once.
+    batch = int(np.clip(n // 12 // 16 * 16, 32, 256)) if n <= 20_000 else 1024
     steps = int(np.clip(n // (4 * batch), 12, 48))
     # Squared loss has no floor of noise to stop at, so it gets longer to settle.
     patience = 6 if logistic else 12
@@ -64,11 +65,12 @@ def fit_networks(
         _Trainee(rows, fold, layers, (steps, batch), logistic, rng)
         for fold, rng in enumerate(seeds)
     ]
+    work = steps * batch * trainees[0].n_parameters / 40  # in passes over one number
     best: list[Network] = []
     best_loss, best_round = np.inf, 0
     with runtime.bar("Training networks", _MOST_ROUNDS) as advance:
         for done in range(1, _MOST_ROUNDS + 1):
-            members, losses = zip(*runtime.map(_Trainee.train, trainees), strict=True)
+            members, losses = zip(*runtime.map(_Trainee.train, trainees, work), strict=True)
             if sum(losses) < best_loss * (1 - 1e-4):
                 best, best_loss, best_round = list(members), sum(losses), done
             elif done >= max(best_round + patience, _LEAST_ROUNDS):
@@ -105,6 +107,7 @@ class _Trainee:
         own = rows.folds[rows.watched] == fold
         self._watched, self._stakes = rows.watched[own], rows.stakes[own]
         self._adam = Adam((rows.inputs.shape[1] - 1, *layers), round_shape[1], logistic, rng)
+        self.n_parameters = len(self._adam.network.parameters)
         self._first = self._adam.network.layers[0][:, :-1]
         self._first *= 0.3  # which starts the fit near a constant
         self._average: Singles | None = None
