@@ -3,6 +3,8 @@
 import gzip
 import re
 from datetime import date
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -153,7 +155,13 @@ def test_broken_files_are_refused(read, content, message):
         read(content)
 
 
-@pytest.mark.parametrize("name", ["t.xlsx", "t.dta", "t.sav", "t.parquet", "t.csv.gz"])
+@pytest.mark.parametrize("name", ["clean.xls", "clean.ods"])
+def test_other_kinds_of_workbook(name):
+    path = Path(__file__).parent / "workbooks" / name  # ROWS, as LibreOffice saves them
+    assert read_table(path, WANTED, Layout()).table.to_dict("list") == EXPECTED
+
+
+@pytest.mark.parametrize("name", ["t.xlsx", "t.xlsb", "t.dta", "t.sav", "t.parquet", "t.csv.gz"])
 def test_a_damaged_file_is_named(tmp_path, name):
     (tmp_path / name).write_bytes(gzip.compress(CLEAN.encode())[:40])
     with pytest.raises(ValueError, match=f"^{name}: "):
@@ -267,7 +275,7 @@ def test_the_header_is_found_without_names(tmp_path, form):
     assert column_names(tmp_path / "t.csv", Layout()) == ROWS[0]
 
 
-@pytest.fixture(params=["t.dta", "t.sav"])
+@pytest.fixture(params=["t.dta", "t.sav", "t.zsav"])
 def survey(tmp_path, request):
     path, is_stata = tmp_path / request.param, request.param == "t.dta"
     frame = pd.DataFrame(
@@ -287,7 +295,8 @@ def survey(tmp_path, request):
     if is_stata:
         write, gaps = pyreadstat.write_dta, {"missing_user_values": {"age": ["a"]}}
     else:
-        write, gaps = pyreadstat.write_sav, {"missing_ranges": {"age": [-9]}}
+        write = partial(pyreadstat.write_sav, compress=path.suffix == ".zsav")
+        gaps = {"missing_ranges": {"age": [-9]}}
     write(frame, str(path), variable_value_labels=labels, **gaps)
     return path
 

@@ -267,6 +267,12 @@ def test_names_stay_text_in_exported_tables():
     assert not re.search(r"(?<!\\)[%#_]|\\input|^\[", latex, re.MULTILINE)
 
 
+def test_bands_reach_latex_in_signs_that_pdflatex_knows():
+    latex = Table("", pd.DataFrame({"n": [1, 2]}, ["≤64", "≥65"])).to_latex()
+    assert r"$\leq$64 & 1" in latex
+    assert r"$\geq$65 & 2" in latex
+
+
 def test_numbers_line_up():
     frame = pd.DataFrame(
         {

@@ -21,6 +21,8 @@ _LATEX = {c: "\\" + c for c in "&%$#_{}"} | {
     "[": "{[}",
     "*": "{*}",
     "`": r"\textasciigrave{}",
+    "≤": r"$\leq$",
+    "≥": r"$\geq$",
 }
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _ESTIMATES = ("estimate", "std_error", "conf_low", "conf_high", "low", "high")
