@@ -105,9 +105,8 @@ class Matches:
     ) -> tuple[Floats, Floats]:
         """For an arm's units, or some: means over each and its nearest others, and their number."""
         own, members = self.arms[arm], np.flatnonzero(self.treated == arm)
-        if (
-            key := (arm, neighbors, None if among is None else among.tobytes())
-        ) not in self._within:
+        key = arm, neighbors, None if among is None else among.tobytes()
+        if key not in self._within:
             asking = own if among is None else own[among]
             self._within[key] = find_balls(own, asking, neighbors + 1, self.runtime)
         balls = self._within[key]
