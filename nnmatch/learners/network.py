@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,8 @@ from nnmatch.runtime import Runtime
 
 N_NETWORKS = 4  # a fifth adds no accuracy, and would leave one of two threads idle
 _MEMORY = 0.8  # of the running average of the parameters, per round
-_LEAST_ROUNDS, _MOST_ROUNDS, _WATCHED_ROWS = 15, 150, 30_000
+_LEAST_ROUNDS, _MOST_SHRUNK_ROUNDS, _TRIAL_ROUNDS, _MOST_ROUNDS = 15, 100, 3, 150
+_WATCHED_ROWS = 30_000
 
 
 @dataclass(frozen=True)
@@ -51,8 +53,6 @@ def fit_networks(
     # A small table takes smaller batches, so that a round of 12 steps passes over it about once.
     batch = int(np.clip(n // 12 // 16 * 16, 32, 256)) if n <= 20_000 else 1024
     steps = int(np.clip(n // (4 * batch), 12, 48))
-    # Squared loss has no floor of noise to stop at, so it gets longer to settle.
-    patience = 6 if logistic else 12
     seeds = np.random.default_rng(runtime.random_state).spawn(n_folds)
     # Stopping needs only so many rows. They are drawn by weight, and then count equally.
     watched: Ints = np.arange(n)
@@ -66,16 +66,8 @@ def fit_networks(
         for fold, rng in enumerate(seeds)
     ]
     work = steps * batch * trainees[0].n_parameters / 40  # in passes over one number
-    best: list[Network] = []
-    best_loss, best_round = np.inf, 0
-    with runtime.bar("Training networks", _MOST_ROUNDS) as advance:
-        for done in range(1, _MOST_ROUNDS + 1):
-            members, losses = zip(*runtime.map(_Trainee.train, trainees, work), strict=True)
-            if sum(losses) < best_loss * (1 - 1e-4):
-                best, best_loss, best_round = list(members), sum(losses), done
-            elif done >= max(best_round + patience, _LEAST_ROUNDS):
-                break
-            advance()
+    # Squared loss has no floor of noise to stop at, so it gets longer to settle.
+    best = _best_round(trainees, 6 if logistic else 9, runtime, work)
     held_out = np.empty(n)
 
     def predict(fold: int) -> None:
@@ -83,6 +75,30 @@ def fit_networks(
 
     runtime.map(predict, range(n_folds), inputs.size)
     return Networks(best, held_out)
+
+
+def _best_round(
+    trainees: list["_Trainee"], patience: int, runtime: Runtime, work: float
+) -> list[Network]:
+    """The networks of the round with the least held-out loss.
+
+    Shrinking little-used columns removes noise, but also part of a real effect that is small beside
+    another. So once the loss stalls, training goes on without it for as long as that helps.
+    """
+    best: list[Network] = []
+    best_loss, shrink, last = np.inf, True, _LEAST_ROUNDS
+    with runtime.bar("Training networks", _MOST_ROUNDS) as advance:
+        for done in range(1, _MOST_ROUNDS + 1):
+            results = runtime.map(partial(_Trainee.train, shrink=shrink), trainees, work)
+            members, losses = zip(*results, strict=True)
+            if sum(losses) < best_loss * (1 - 1e-4):
+                best, best_loss, last = list(members), sum(losses), max(last, done + patience)
+            if shrink and done >= min(last, _MOST_SHRUNK_ROUNDS):
+                shrink, last = False, max(last, done + _TRIAL_ROUNDS)
+            if done >= last:
+                break
+            advance()
+    return best
 
 
 class _Rows(NamedTuple):
@@ -112,14 +128,14 @@ class _Trainee:
         self._first *= 0.3  # which starts the fit near a constant
         self._average: Singles | None = None
 
-    def train(self) -> tuple[Network, float]:
+    def train(self, shrink: bool) -> tuple[Network, float]:
         """One round. Returns the averaged network, and its held-out loss."""
         (inputs, labels, *_), network = self._rows, self._adam.network
         drawn = _draw(self._running_weight, math.prod(self._shape), self._rng)
         self._adam.train(inputs, labels, drawn.reshape(self._shape))
-        # Columns that a network barely uses are shrunk further: they carry mostly noise.
-        use: Singles = np.linalg.norm(self._first, axis=0)
-        self._first *= 1 - 0.8 * (1 - use / use.max(initial=1e-30)) ** 3
+        if shrink:
+            use: Singles = np.linalg.norm(self._first, axis=0)
+            self._first *= 1 - 0.8 * (1 - use / use.max(initial=1e-30)) ** 3
         earlier = network.parameters if self._average is None else self._average
         self._average = network.parameters + np.float32(_MEMORY) * (earlier - network.parameters)
         member = network._replace(parameters=self._average)
