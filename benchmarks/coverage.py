@@ -91,6 +91,14 @@ def deep(rng):
         yield from models_of(
             nnmatch.weight(data, **ROLES, scheme="deep", estimand=estimand), "deep"
         )
+    # The scheme is for selection that a logit would miss.
+    data["d"] = rng.random(len(data)) < expit(0.6 * data.a * data.b + 0.3 * data.a)
+    data["y"] = data.a * data.b + data.a + data.d + rng.normal(size=len(data))
+    for estimand in ESTIMANDS:
+        design = nnmatch.weight(data, **ROLES, scheme="deep", estimand=estimand)
+        for model in (None, "auto"):
+            fit = design.estimate_effect("y", outcome_model=model)
+            yield f"deep, selection on a product, model {model}", estimand, covers(fit, 1)
 
 
 def matching(rng):

@@ -158,7 +158,7 @@ def design(*, several: bool = False) -> Group:
 
 ESTIMATE = _section(
     "The estimate",
-    _outcome_model("auto after matching, none after weighting"),
+    _outcome_model("auto after matching and deep, else none"),
     _listing("--adjust", "The outcome model's columns. [default: the covariates]"),
     _choice("--variance", "auto influence abadie-imbens", "[default: auto]"),
     _flag("--variance-neighbors", "For abadie-imbens; 0 is a constant. [default: 2]", type=int),

@@ -118,7 +118,7 @@ class Design(Summarised):
         Parameters
         ----------
         outcome_model : "auto", "linear", "quadratic", "matched-linear", None or a regressor
-            The bias correction. The default is "auto" after matching and None after weighting.
+            The bias correction. The default is "auto" after matching and "deep", and else None.
             A scikit-learn model is fitted in each arm and predicted out of fold.
         adjust : list of column names
             The outcome model's columns; by default the covariates.

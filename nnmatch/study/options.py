@@ -76,6 +76,8 @@ class DesignOptions:
 
     @property
     def default_outcome_model(self) -> str | None:
+        if self.scheme in SCHEMES:
+            return SCHEMES[self.scheme].outcome_model
         return "auto" if self.scheme == MATCHING else None
 
 

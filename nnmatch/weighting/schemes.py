@@ -20,6 +20,7 @@ class Scheme:
     estimands: tuple[str, ...] = POPULATIONS  # the first is the default
     uses_propensity_model: bool = False
     takes_survey_weights: bool = True
+    outcome_model: str | None = None  # by default
 
 
 SCHEMES = {
@@ -29,6 +30,9 @@ SCHEMES = {
     ),
     "entropy": Scheme("entropy balancing", entropy),
     "cbps": Scheme("covariate-balancing propensity score", cbps),
-    "deep": Scheme("deep logistic density ratio", deep, takes_survey_weights=False),
+    # A network's errors shrink more slowly than the interval, unless a model corrects them.
+    "deep": Scheme(
+        "deep logistic density ratio", deep, takes_survey_weights=False, outcome_model="auto"
+    ),
     "none": Scheme("no weighting", unweighted),
 }
