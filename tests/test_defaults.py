@@ -58,9 +58,78 @@ def test_treatment_by_whole_groups_is_pointed_out(rng):
     x, d, shock = rng.normal(size=60)[town], (rng.random(60) < 0.5)[town], rng.normal(size=60)[town]
     table = pd.DataFrame({"town": town, "x": x, "d": d, "y": shock + rng.normal(size=1200)})
     design = nnmatch.weight(table, **ROLES)
-    with pytest.warns(nnmatch.CovariateWarning, match="share a value of 'x'.*`cluster`"):
+    with pytest.warns(nnmatch.CovariateWarning, match="agree on 'x'.*`cluster`"):
         naive = design.estimate_effect("y")
     assert design.estimate_effect("y", cluster="town").std_error > 2 * naive.std_error
+
+
+def people(rng, n, older=0.0):
+    """No column tells them apart, but the three together do."""
+    x = rng.normal(size=(3, n))
+    age, bmi = (50 + 12 * (x[0] + older)).round(), (26 + 4 * x[1]).round(1)
+    return pd.DataFrame({"age": age, "bmi": bmi, "male": x[2] > 0})
+
+
+def visits(table, times=5):
+    return table.loc[table.index.repeat(times)].assign(wave=np.tile(range(times), len(table)))
+
+
+def test_a_panel_is_not_refused_for_lack_of_overlap(rng):
+    table = people(rng, 400).assign(d=rng.random(400) < 0.5, own=rng.normal(size=400))
+    table = visits(table).reset_index(names="person").assign(y=lambda t: t.own + t.d + t.wave)
+    design = nnmatch.match(table, treatment="d", covariates=["age", "bmi", "male", "wave"])
+    assert design.to_dict()["extrapolated_share"] < 0.05
+    assert design.estimate_effect("y", cluster="person").estimate == pytest.approx(1, abs=0.35)
+    with pytest.warns(nnmatch.CovariateWarning, match="agree on 'bmi', 'age'.*`cluster`"):
+        design.estimate_effect("y")
+
+
+def test_a_cut_off_in_whole_years_is_not_taken_for_a_panel(rng):
+    table = people(rng, 2000).assign(d=lambda t: t.age >= 50, y=rng.normal(size=2000))
+    with pytest.raises(nnmatch.OverlapError, match="differ in 'age'"):
+        nnmatch.match(table, treatment="d", covariates=["age", "bmi", "male"])
+    assert (
+        nnmatch.DeepDensityRatio().fit(*(t[["age"]] for _, t in table.groupby("d"))).shift_detected_
+    )
+
+
+REPEATS = {
+    "copies": lambda table, rng: table.loc[table.index.repeat(3)],
+    "resampled": lambda table, rng: table.sample(600, replace=True, random_state=rng),
+    "visits": lambda table, rng: visits(table).assign(pulse=rng.normal(70, 9, 1000).round()),
+}
+
+
+@pytest.mark.parametrize("kind", REPEATS)
+def test_repeated_units_do_not_pass_for_a_shift_or_hide_one(rng, kind):
+    source, same, older = (REPEATS[kind](people(rng, 200, by), rng) for by in (0, 0, 0.8))
+    assert (nnmatch.shift_report(source, same).weights == 1).all()
+    weights = nnmatch.AutoDensityRatio().fit(source, older).weights_
+    moved = np.average(source.age, weights=weights) - source.age.mean()
+    # On 200 independent rows, weights close 70 to 100% of such a gap; repeats add noise.
+    assert 0.5 < moved / (older.age.mean() - source.age.mean()) < 1.1
+
+
+@pytest.mark.parametrize("n", [300, 3000])
+def test_the_network_keeps_small_effects_beside_a_large_one(rng, n):
+    slopes, x, new = np.append(10, np.full(7, 0.5)), *rng.uniform(-2, 2, (2, n, 8))
+    model = nnmatch.DeepReLURegressor().fit(x, x @ slopes + 0.3 * rng.normal(size=n))
+    assert np.linalg.lstsq(new, model.predict(new))[0] == pytest.approx(slopes, rel=0.15)
+
+
+def test_the_deep_scheme_corrects_what_its_network_misses(rng):
+    a, b = rng.normal(size=(2, 1000))
+    d = rng.random(1000) < expit(0.6 * a * b + 0.3 * a)
+    table = pd.DataFrame({"a": a, "b": b, "d": d, "y": 3 * a * b + d + rng.normal(0, 0.3, 1000)})
+    design = nnmatch.weight(table, treatment="d", covariates=["a", "b"], scheme="deep")
+    assert design.estimate_effect("y").estimate == pytest.approx(1, abs=0.06)
+
+
+def test_a_target_mean_speaks_of_its_source(rng):
+    source, target = (pd.DataFrame({"x": x, "y": x > 9}) for x in rng.normal(size=(2, 200)))
+    source.loc[0, "y"] = True
+    with pytest.warns(nnmatch.SmallSampleWarning, match="200 source rows have 1 events"):
+        nnmatch.target_mean(source, target, outcome="y", covariates=["x"])
 
 
 def test_weights_that_do_not_balance_are_pointed_out(rng):

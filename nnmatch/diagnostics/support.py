@@ -92,19 +92,19 @@ class Support:
     def verdict(self, share: float) -> str:
         """One of "refuse", "warn" and "fine". A small group can miss a region by chance."""
         independent = self.sizes.min()
-        if self.classifier is not None and (blocks := self.classifier.blocks) is not None:
+        if self.classifier is not None and (units := self.classifier.units) is not None:
             group = self.group[self.examined]
-            independent = min(len(np.unique(blocks.of_row[group == g])) for g in (0, 1))
+            independent = min(len(np.unique(units.of_row[group == g])) for g in (0, 1))
         by_chance = (1 - share) ** independent
         if share > REFUSED_SHARE and by_chance < 1e-4:
             return "refuse"
         return "warn" if share > WARNED_SHARE and by_chance < 1e-3 else "fine"
 
-    def grouping(self) -> Hashable | None:
-        """A covariate that shows that whole clusters of rows got their group together."""
-        if self.classifier is None or (blocks := self.classifier.blocks) is None:
-            return None
-        return self.covariates.names_of(self.arrange.columns[[blocks.column]])[0]
+    def grouping(self) -> list[Hashable]:
+        """Covariates that show that whole clusters of rows got their group together."""
+        if self.classifier is None or (units := self.classifier.units) is None:
+            return []
+        return self.covariates.names_of(self.arrange.columns[units.columns])
 
     def culprits(self) -> list[Hashable]:
         """The covariates without which the classifier cannot tell the groups apart."""

@@ -10,6 +10,7 @@ from nnmatch.effects.options import EffectOptions
 from nnmatch.effects.scale import Estimate, contrast
 from nnmatch.effects.small_samples import Doubts, few_events, few_units
 from nnmatch.effects.variance import Covariance, with_few_events
+from nnmatch.inputs.sample import ARMS
 
 
 class ArmTotals(NamedTuple):
@@ -40,8 +41,9 @@ def conclude(
 ) -> Conclusion:
     doubts = cluster_doubts or few_units(int(totals.units.min()))
     for arm in reported_arms:
+        whose = f"{ARMS[arm]} units" if len(reported_arms) > 1 else "source rows"
         if totals.events is not None and (
-            rare := few_events(totals.events[arm], totals.units[arm], arm)
+            rare := few_events(totals.events[arm], totals.units[arm], whose)
         ):
             doubts += rare
             if options.variance == "auto":

@@ -46,9 +46,9 @@ def few_clusters(clusters: Ints, used: Bools, name: Hashable) -> Doubts:
     return ()
 
 
-def few_events(total: float, units: int, arm: int) -> Doubts:
+def few_events(total: float, units: int, whose: str) -> Doubts:
     events = round(total)
     if not min(events, units - events) < _FEW_EVENTS <= units:
         return ()
-    message = f"The {units:,} {ARMS[arm]} units have {events:,} events, so the interval is rough."
+    message = f"The {units:,} {whose} have {events:,} events, so the interval is rough."
     return (SmallSampleWarning(message),)

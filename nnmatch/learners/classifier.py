@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,17 +9,12 @@ from nnmatch.arrays import Bools, Floats, Ints, take_rows
 from nnmatch.learners.boosting import Boosted, boost
 from nnmatch.learners.folds import deal_folds
 from nnmatch.learners.logistic import log_loss, ridge_logit
+from nnmatch.learners.units import Units, assigned_together, repeated_units
 from nnmatch.runtime import SERIAL, Runtime
 
-_N_FOLDS, _FIRST_LOOK = 3, 200
+_N_FOLDS = 3
+_CLEAR_GAIN = 10.0  # in held-out log likelihood
 _CLIP = 6.0  # standard deviations; farther values would dominate the logit
-
-
-class Blocks(NamedTuple):
-    """Clusters of rows that got their label together."""
-
-    column: int  # which shows them
-    of_row: Ints
 
 
 @dataclass(frozen=True)
@@ -29,7 +23,7 @@ class Classifier:
     coefficients: Floats  # the intercept first; the mean over folds
     trees: Boosted
     held_out: Floats  # out-of-fold logits of the training rows
-    blocks: Blocks | None
+    units: Units | None  # which the folds kept whole
 
     def predict(self, values: Floats) -> Floats:
         return _basis(values, self.squared) @ self.coefficients + self.trees.predict(values)
@@ -37,9 +31,23 @@ class Classifier:
 
 def fit_classifier(values: Floats, label: Ints, runtime: Runtime) -> Classifier:
     """`values` are standardized and column-major, and their rows are in a random order."""
+    fit = _fit(values, label, assigned_together(values, label), runtime)
+
+    def loss(logits: Floats) -> float:
+        return float(log_loss(label.astype(np.float64), logits).sum())
+
+    # Units that only several columns show take longer to find, and matter only if the trees gained.
+    gain = loss(fit.held_out - fit.trees.held_out) - loss(fit.held_out)
+    if fit.units or gain < _CLEAR_GAIN or not (units := repeated_units(values, label)):
+        return fit
+    blind = _fit(values, label, units, runtime)
+    was_by_heart = loss(blind.held_out) - loss(fit.held_out) > max(gain / 2, _CLEAR_GAIN)
+    return blind if was_by_heart else fit
+
+
+def _fit(values: Floats, label: Ints, units: Units | None, runtime: Runtime) -> Classifier:
     (n, p), target = values.shape, label.astype(np.float64)
-    blocks = _assigned_together(values, label)
-    folds = deal_folds(np.arange(n), label, _N_FOLDS, blocks.of_row if blocks else None)
+    folds = deal_folds(np.arange(n), label, _N_FOLDS, units.of_row if units else None)
     squared = _differ_in_spread(values, label)
     basis = _basis(values, squared)
     penalties = (1.0, 1.0 + 2.0 * p) if n < 50 * p else (1.0,)
@@ -50,7 +58,7 @@ def fit_classifier(values: Floats, label: Ints, runtime: Runtime) -> Classifier:
         logistic=True, start=logits, depth=5, rate=0.4, max_rounds=60,
         patience=4 if n > 2000 else 8,
     )  # fmt: skip
-    return Classifier(squared, coefficients, trees, logits + trees.held_out, blocks)
+    return Classifier(squared, coefficients, trees, logits + trees.held_out, units)
 
 
 def _cross_fitted_logit(
@@ -63,30 +71,6 @@ def _cross_fitted_logit(
         fits.append(ridge_logit(take_rows(basis, kept), target[kept], penalties, SERIAL, start))
     by_fold = np.array(fits)
     return by_fold.mean(axis=0), (by_fold @ basis.T)[folds, np.arange(len(folds))]
-
-
-def _assigned_together(values: Floats, label: Ints) -> Blocks | None:
-    """Clusters, if a column shows that whole clusters were treated.
-
-    Its values then repeat, each in one arm, and the arms alternate along it (unlike at a cut-off).
-    Folds must keep such clusters whole, or the trees would recognise each by its value.
-    """
-    # The first rows rule out a column that has no repeats, or has a value in both arms.
-    control, treated = (values[np.flatnonzero(label == arm)[:_FIRST_LOOK]] for arm in (0, 1))
-    both = np.vstack([control, treated])
-    repeats, within = (_repeats(both), _repeats(control) + _repeats(treated))
-    for column in np.flatnonzero((repeats == within) & (repeats > 0)).tolist():
-        distinct, cluster = np.unique(values[:, column], return_inverse=True)
-        if 2 * len(distinct) <= len(values):
-            share = np.bincount(cluster, label) / np.bincount(cluster)
-            if np.isin(share, (0, 1)).all() and np.count_nonzero(np.diff(share)) >= 4:
-                return Blocks(column, cluster)
-    return None
-
-
-def _repeats(values: Floats) -> Ints:
-    ordered = np.sort(values, axis=0)
-    return (ordered[1:] == ordered[:-1]).sum(axis=0)  # type: ignore[no-any-return]
 
 
 def _differ_in_spread(values: Floats, label: Ints) -> Bools:

@@ -26,7 +26,12 @@ def first_of_each_arm(rows: Ints, arm: Ints | Bools, most: int) -> Ints:
     return np.concatenate([rows.compress(side)[:most] for side in (~is_treated, is_treated)])
 
 
+def equal_rows(values: Floats) -> Ints:
+    """A number for each row, from 0, that equal rows share."""
+    return pd.factorize(pd.util.hash_pandas_object(pd.DataFrame(values + 0.0), index=False))[0]
+
+
 def mean_over_equal_rows(scores: Floats, values: Floats) -> Floats:
     """Out-of-fold scores, made equal for equal rows: their order decided which got which fold."""
-    cell = pd.factorize(pd.util.hash_pandas_object(pd.DataFrame(values + 0.0), index=False))[0]
+    cell = equal_rows(values)
     return (np.bincount(cell, scores) / np.bincount(cell))[cell]

@@ -6,10 +6,11 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from nnmatch.arrays import Floats, Ints
+from nnmatch.arrays import Bools, Floats, Ints
 from nnmatch.blas import serial_blas
 from nnmatch.inputs.covariates import Covariates
 from nnmatch.learners.logistic import log_loss
+from nnmatch.learners.units import design_effect
 from nnmatch.neighbors.balls import find_balls
 from nnmatch.neighbors.count import dimension, is_discrete, ratio_matches
 from nnmatch.neighbors.metric import Metric
@@ -64,8 +65,11 @@ class AutoDensityRatio(DensityRatio):
         deep = DeepDensityRatio(**self.get_params())._fit(samples, runtime)
         self.choice_, margin = ("deep", 1) if deep.shift_detected_ else ("none", 2)
         self._chosen: DeepDensityRatio | MatchingDensityRatio = deep
-        for label, losses in _losses_so_far(samples.both, deep.held_out_, runtime):
-            gain, error = _balanced_mean(losses[self.choice_] - losses["matching"], label)
+        held_out = deep.held_out_
+        for scored, losses in _losses_so_far(samples.both, held_out, runtime):
+            label, gains = held_out.in_target[scored], losses[self.choice_] - losses["matching"]
+            gain, error = _balanced_mean(gains, label)
+            error *= design_effect(gains, label, held_out.units[scored]) ** 0.5
             if len(label) >= (_FEWEST_ROWS if gain < -_CLEAR * error else _ENOUGH_ROWS):
                 break
         self.losses_ = {name: _balanced_mean(loss, label)[0] for name, loss in losses.items()}
@@ -84,8 +88,8 @@ class AutoDensityRatio(DensityRatio):
 
 def _losses_so_far(
     both: Covariates, held_out: HeldOut, runtime: Runtime
-) -> Iterator[tuple[Ints, dict[str, Floats]]]:
-    """After each further fold's search: the labels, and each candidate's loss at those rows."""
+) -> Iterator[tuple[Bools, dict[str, Floats]]]:
+    """After each further fold's search: the rows scored so far, and each candidate's loss there."""
     sample, in_target, folds = both[held_out.rows], held_out.in_target, held_out.folds
     metric, shape = Metric.learn("standardized", sample), (dimension(sample), is_discrete(sample))
     points, matched = metric.points(sample.values, runtime=runtime), np.empty(len(folds))
@@ -97,9 +101,9 @@ def _losses_so_far(
         balls = find_balls(source, target, n_matches, runtime)
         shares = len(source) / len(target) / balls.size
         matched[out] = balls.scatter(shares[None], points[out])[0]
-        label = in_target[scored]
+        label = in_target[scored].astype(float)
         logits = {name: np.log(ratio[scored].clip(_FLOOR)) for name, ratio in ratios.items()}
-        yield label, {name: log_loss(label.astype(float), logit) for name, logit in logits.items()}
+        yield scored, {name: log_loss(label, logit) for name, logit in logits.items()}
 
 
 def _balanced_mean(losses: Floats, label: Ints) -> tuple[float, float]:

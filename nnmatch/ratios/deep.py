@@ -1,6 +1,6 @@
 """The density ratio as a ReLU network, fitted by logistic loss."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +14,7 @@ from nnmatch.learners.canonical import canonical_order
 from nnmatch.learners.folds import deal_folds, first_of_each_arm, mean_over_equal_rows
 from nnmatch.learners.logistic import log_loss, ridge_logit
 from nnmatch.learners.network import N_NETWORKS, Networks, fit_networks
+from nnmatch.learners.units import design_effect, repeated_units
 from nnmatch.ordering import ascending
 from nnmatch.ratios.base import DensityRatio, Samples
 from nnmatch.runtime import Runtime
@@ -30,6 +31,7 @@ class HeldOut:
     rows: Ints  # among the source's rows followed by the target's
     in_target: Ints
     folds: Ints
+    units: Ints  # shared by rows that repeat one
     ratio: Floats
 
 
@@ -105,15 +107,17 @@ class DeepDensityRatio(DensityRatio):
         rows, self._arrange = canonical_order(values, in_target, runtime)
         most = min(_MOST_ROWS, _MOST_CELLS // max(values.shape[1], 1))
         rows = first_of_each_arm(rows, in_target, most)
-        label = in_target[rows]
-        folds = deal_folds(np.arange(len(rows)), label, N_NETWORKS)
+        label, arranged = in_target[rows], self._arrange(take_rows(values, rows))
+        found = repeated_units(arranged, label)
+        folds = deal_folds(np.arange(len(rows)), label, N_NETWORKS, found.of_row if found else None)
+        units = found.of_row if found else np.arange(len(rows))
+        self.held_out_ = HeldOut(rows, label, folds, units, np.ones(len(rows)))
 
-        networks = self._train(self._arrange(take_rows(values, rows)), label, folds, layers)
+        networks = self._train(arranged, self.held_out_, layers)
         self.shift_detected_ = networks is not None
         self._networks = networks
         if networks is None:
             self.weights_ = np.ones(n_source)
-            self.held_out_ = HeldOut(rows, label, folds, np.ones(len(rows)))
             return self
         logits = np.full(n_source, np.nan)
         logits[rows[label == 0]] = networks.held_out[label == 0]
@@ -122,7 +126,7 @@ class DeepDensityRatio(DensityRatio):
         logits = mean_over_equal_rows(logits, values[:n_source])
         self._scale = scale_to_mean_one(self._odds(logits), *self._bounds)
         self.weights_ = self._ratio(logits)
-        self.held_out_ = HeldOut(rows, label, folds, self._ratio(networks.held_out))
+        self.held_out_ = replace(self.held_out_, ratio=self._ratio(networks.held_out))
         return self
 
     def predict(self, X: Any) -> Floats:
@@ -132,23 +136,23 @@ class DeepDensityRatio(DensityRatio):
             return np.ones(len(values))
         return self._ratio(self._logits(self._networks, values[:, self._varies]))
 
-    def _train(
-        self, values: Floats, label: Ints, folds: Ints, layers: tuple[int, ...]
-    ) -> Networks | None:
+    def _train(self, values: Floats, rows: HeldOut, layers: tuple[int, ...]) -> Networks | None:
         """The networks, or None if they cannot tell the samples apart."""
         if not values.shape[1]:
             return None
         scored = self._runtime.map(_normal_scores, values.T, values.size)
         self._knots = [knots for knots, _ in scored]
         scores = np.array([column for _, column in scored]).T
+        label = rows.in_target
         target, balanced = label.astype(np.float64), 1 / np.bincount(label)[label]
         networks = fit_networks(
-            scores, target, balanced, folds, layers, self._runtime, logistic=True
+            scores, target, balanced, rows.folds, layers, self._runtime, logistic=True
         )
         basis = np.array([np.ones(len(label)), networks.held_out]).T
         line = ridge_logit(basis, target, np.array([1e-6, 0.01]), self._runtime)
         constant = np.full(len(label), np.log(target.mean() / (1 - target.mean())))
-        gain = (log_loss(target, constant) - log_loss(target, basis @ line)).sum()
+        gains = log_loss(target, constant) - log_loss(target, basis @ line)
+        gain = gains.sum() / design_effect(gains, label, rows.units)
         self._slope = line[1]
         return networks if self._slope > 0 and gain > _EVIDENCE else None
 

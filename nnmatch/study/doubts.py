@@ -3,7 +3,7 @@
 import numpy as np
 
 from nnmatch.arrays import Floats, effective_size
-from nnmatch.choices import brief, some
+from nnmatch.choices import some
 from nnmatch.diagnostics.support import Support
 from nnmatch.effects.small_samples import few_weights
 from nnmatch.exceptions import CovariateWarning, NnmatchWarning, OverlapError, OverlapWarning
@@ -71,10 +71,10 @@ def imbalance(sample: Sample, weighting: Weighting) -> tuple[NnmatchWarning, ...
 
 
 def unclustered(support: Support) -> tuple[NnmatchWarning, ...]:
-    if (name := support.grouping()) is None:
+    if not (names := support.grouping()):
         return ()
     message = (
-        f"Rows that share a value of {brief(name)} also share their treatment, as if whole groups "
+        f"Rows that agree on {some(names)} also share their treatment, as if whole groups "
         "were treated. The interval then is too narrow; name those groups in `cluster`."
     )
     return (CovariateWarning(message),)
