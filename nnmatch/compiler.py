@@ -40,4 +40,4 @@ def announce_compilation(entry: Any) -> None:
         return
     folder = entry.stats.cache_path
     if folder is None or not any(Path(folder).glob(f"*.{entry.__name__}-*.nbi")):
-        print("nnmatch: compiling the search, once (a few seconds)...", file=sys.stderr)
+        print("nnmatch: compiling the search, once (about ten seconds)...", file=sys.stderr)
