@@ -61,10 +61,11 @@ def covers(fit, truth):
     return low <= truth <= high
 
 
-def models_of(design, label, models=(None, "linear")):
+def models_of(design, label, models=(None, "linear"), truth=None):
+    truth = truths()[design.estimand] if truth is None else truth
     for model in models:
         fit = design.estimate_effect("y", outcome_model=model)
-        yield f"{label}, model {model}", design.estimand, covers(fit, truths()[design.estimand])
+        yield f"{label}, model {model}", design.estimand, covers(fit, truth)
 
 
 def schemes(rng):
@@ -96,9 +97,7 @@ def deep(rng):
     data["y"] = data.a * data.b + data.a + data.d + rng.normal(size=len(data))
     for estimand in ESTIMANDS:
         design = nnmatch.weight(data, **ROLES, scheme="deep", estimand=estimand)
-        for model in (None, "auto"):
-            fit = design.estimate_effect("y", outcome_model=model)
-            yield f"deep, selection on a product, model {model}", estimand, covers(fit, 1)
+        yield from models_of(design, "deep, selection on a product", (None, "auto"), truth=1)
 
 
 def matching(rng):

@@ -32,16 +32,16 @@ class Classifier:
 def fit_classifier(values: Floats, label: Ints, runtime: Runtime) -> Classifier:
     """`values` are standardized and column-major, and their rows are in a random order."""
     fit = _fit(values, label, assigned_together(values, label), runtime)
-
-    def loss(logits: Floats) -> float:
-        return float(log_loss(label.astype(np.float64), logits).sum())
-
+    if fit.units:
+        return fit
     # Units that only several columns show take longer to find, and matter only if the trees gained.
-    gain = loss(fit.held_out - fit.trees.held_out) - loss(fit.held_out)
-    if fit.units or gain < _CLEAR_GAIN or not (units := repeated_units(values, label)):
+    target = label.astype(np.float64)
+    loss = log_loss(target, fit.held_out).sum()
+    gain = log_loss(target, fit.held_out - fit.trees.held_out).sum() - loss
+    if gain < _CLEAR_GAIN or not (units := repeated_units(values, label)):
         return fit
     blind = _fit(values, label, units, runtime)
-    was_by_heart = loss(blind.held_out) - loss(fit.held_out) > max(gain / 2, _CLEAR_GAIN)
+    was_by_heart = log_loss(target, blind.held_out).sum() - loss > max(gain / 2, _CLEAR_GAIN)
     return blind if was_by_heart else fit
 
 

@@ -53,7 +53,7 @@ def repeated_units(values: Floats, label: Ints) -> Units | None:
     for columns in (_lasting(codes, side), list(codes)):
         if not columns or _excess(key := equal_rows(some[:, columns]), side) < _TELLING:
             continue
-        largest = (np.bincount(key * 2 + side)[key * 2 + side] / np.bincount(side)[side]).max()
+        largest = (_counts(key, side).max(axis=1) / np.bincount(side)).max()
         # As many groups as columns would be the levels of a category.
         if largest <= _LARGEST_SHARE and key.max() > len(columns):
             return Units(columns, equal_rows(values[:, columns]))
@@ -86,9 +86,14 @@ def _repeats(values: Floats) -> Ints:
     return (ordered[1:] == ordered[:-1]).sum(axis=0)  # type: ignore[no-any-return]
 
 
+def _counts(key: Ints, side: Ints) -> Ints:
+    """Rows by sample, by key."""
+    return np.bincount(key * 2 + side, minlength=2 * key.max() + 2).reshape(-1, 2).T
+
+
 def _excess(key: Ints, side: Ints) -> float:
     """Pairs with equal keys within a sample, over the number that pairs across them predict."""
-    counts = np.bincount(key * 2 + side, minlength=2 * key.max() + 2).reshape(-1, 2).T
+    counts = _counts(key, side)
     sizes = counts.sum(axis=1)
     chance = counts[0] @ counts[1] / sizes.prod()
     within, possible = np.vecdot(counts, counts - 1).sum() / 2, sizes @ (sizes - 1) / 2
