@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from nnmatch.exceptions import (
+from nnmatch.support.errors import (
     CovariateWarning,
     FitError,
     NnmatchWarning,

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from nnmatch.choices import choose
+from nnmatch.support.choices import choose
 
 # A wheel holds the data inside the package; a checkout holds it beside the package.
 _PACKAGE = Path(__file__).parent

@@ -105,7 +105,7 @@ def test_rows_beyond_the_training_sample_are_used(plain, monkeypatch):
     x, d, noise, _ = plain
     y = x[:, 0] ** 2 + d + noise
     whole = fit(x, d, y)
-    monkeypatch.setattr("nnmatch.learners.debiasing.TRAINING_ROWS", 200)
+    monkeypatch.setattr("nnmatch.learners.auto.debiasing.TRAINING_ROWS", 200)
     partial = fit(x, d, y)
     assert 0 < abs(partial.estimate - whole.estimate) < whole.std_error
     assert partial.std_error == pytest.approx(whole.std_error, rel=0.25)

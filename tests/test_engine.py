@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from nnmatch.neighbors.balls import find_balls
 from nnmatch.neighbors.points import Points
-from nnmatch.runtime import Runtime
+from nnmatch.support.runtime import Runtime
 from tests import brute_force
 
 DIMENSIONS = (1, 2, 3, 5, 10, 33)

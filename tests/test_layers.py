@@ -9,23 +9,17 @@ import pytest
 
 PACKAGE = Path(__file__).parents[1] / "nnmatch"
 LAYERS = [
-    "arrays",
-    "exceptions",
-    "files",
-    "blas",
-    "compiler",
-    "ordering",
-    "choices",
-    "runtime",
+    "support",
     "inputs",
+    "files",
     "datasets",
     "display",
     "neighbors",
     "learners",
     "ratios",
-    "weighting",
+    "designs",
     "diagnostics",
-    "effects",
+    "estimation",
     "distributed",
     "shift",
     "study",
@@ -33,13 +27,14 @@ LAYERS = [
     "__main__",
 ]
 HOMES = {
-    "numba": {"compiler", "neighbors"},
+    "numba": {"support", "neighbors"},
     "dask": {"distributed", "cli"},
     "distributed": {"distributed", "cli"},
     "matplotlib": {"display"},
     "click": {"cli"},
 }
-HAND_OVER = ("ratios", "distributed")  # the matching ratio passes a Dask table on
+# The matching ratio passes a Dask table on, and the reader prints its notes.
+HAND_OVERS = {("ratios", "distributed"), ("files", "cli")}
 MODULES = [path for path in sorted(PACKAGE.rglob("*.py")) if path != PACKAGE / "__init__.py"]
 
 
@@ -55,7 +50,7 @@ def imports(path):
 def test_a_module_imports_only_from_its_layer_and_those_before(path):
     layer = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
     for top, *rest in imports(path):
-        if top == "nnmatch" and rest and rest[0] in LAYERS and (layer, rest[0]) != HAND_OVER:
+        if top == "nnmatch" and rest and rest[0] in LAYERS and (layer, rest[0]) not in HAND_OVERS:
             assert LAYERS.index(rest[0]) <= LAYERS.index(layer), rest
         assert layer in HOMES.get(top, LAYERS), top
 

@@ -12,17 +12,17 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import nnmatch
-from nnmatch.blas import serial_blas
-from nnmatch.learners.binning import Binning
-from nnmatch.learners.curves import Curves
+from nnmatch.learners.auto.curves import Curves
+from nnmatch.learners.auto.ridge import GroupRidge
 from nnmatch.learners.gram import gram_matrix
-from nnmatch.learners.logistic import logit_loss
-from nnmatch.learners.newton import descend
-from nnmatch.learners.perceptrons import Adam, as_inputs
-from nnmatch.learners.ridge import GroupRidge
-from nnmatch.learners.trees import Grower, add_trees
-from nnmatch.ordering import ascending
-from nnmatch.runtime import SERIAL, Runtime
+from nnmatch.learners.index.logistic import logit_loss
+from nnmatch.learners.index.newton import descend
+from nnmatch.learners.networks.perceptrons import Adam, as_inputs
+from nnmatch.learners.trees.binning import Binning
+from nnmatch.learners.trees.grower import Grower, add_trees
+from nnmatch.support.blas import serial_blas
+from nnmatch.support.ordering import ascending
+from nnmatch.support.runtime import SERIAL, Runtime
 from tests.conftest import X, simulate
 
 

@@ -12,10 +12,10 @@ import pyreadstat
 import pytest
 import xlsxwriter
 
-from nnmatch.cli.reading import delimited
-from nnmatch.cli.reading.labels import treated_level
-from nnmatch.cli.reading.records import Layout, Wanted
-from nnmatch.cli.reading.table import column_names, read_table
+from nnmatch.files import delimited
+from nnmatch.files.labels import treated_level
+from nnmatch.files.records import Layout, Wanted
+from nnmatch.files.table import column_names, read_table
 
 ROWS = [
     ["id", "d", "age", "pay", "town"],

@@ -16,7 +16,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 import nnmatch
 from nnmatch.display.table import Table, alike, number
-from nnmatch.files import replacing
+from nnmatch.support.atomic import replacing
 
 STUDY = {"treatment": "d", "covariates": ["a", "b"]}
 

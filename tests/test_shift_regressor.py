@@ -217,7 +217,7 @@ def even(rows):
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 @pytest.mark.parametrize("model", [Shifted(Ridge(), even), DeepReLURegressor((8,))])
 def test_scikit_learn_checks(model, monkeypatch):
-    monkeypatch.setattr("nnmatch.learners.network._MOST_ROUNDS", 8)
+    monkeypatch.setattr("nnmatch.learners.networks.training._MOST_ROUNDS", 8)
     folds = {"check_sample_weight_equivalence_on_dense_data": "repeated rows change the folds"}
     check_estimator(model, expected_failed_checks=folds)
 
@@ -236,7 +236,7 @@ def test_the_network_minimises_the_weighted_loss():
 
 
 def test_the_network_grows_as_the_theory_says(monkeypatch):
-    monkeypatch.setattr("nnmatch.learners.network._MOST_ROUNDS", 1)
+    monkeypatch.setattr("nnmatch.learners.networks.training._MOST_ROUNDS", 1)
     weights = np.arange(600) < 75  # Lambda = 8; d = 2 and beta = 2 give the power 1/6
     for given, n in [(None, 600), (weights, 75)]:
         sizes = DeepReLURegressor().fit(X, Y, given).hidden_layer_sizes_

@@ -11,7 +11,7 @@ from scipy.stats import chi2
 from sklearn.linear_model import LinearRegression
 
 import nnmatch
-from nnmatch.weighting import matches
+from nnmatch.designs import matches
 from tests import brute_force
 from tests.conftest import X, answer, assert_same, effect, match, simulate, weight
 

@@ -5,13 +5,13 @@ from typing import Any
 
 import nnmatch
 from nnmatch.cli import flags
-from nnmatch.cli.messages import flag_of
 from nnmatch.cli.printing import show_json, show_text
-from nnmatch.cli.reading import parquet
-from nnmatch.cli.reading.records import Layout
-from nnmatch.cli.reading.table import naming
 from nnmatch.cli.studies import wanted_columns
+from nnmatch.files import parquet
+from nnmatch.files.records import Layout
+from nnmatch.files.table import naming
 from nnmatch.study.options import MATCHING
+from nnmatch.support.spelling import flag_of
 
 
 def effect(folder: Path, options: dict[str, Any]) -> None:

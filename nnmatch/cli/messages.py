@@ -9,7 +9,8 @@ from typing import Any
 
 import click
 
-from nnmatch.exceptions import NnmatchWarning
+from nnmatch.support.errors import NnmatchWarning
+from nnmatch.support.spelling import flag_of
 
 # Quoted text comes first, so that a user's column names and labels are left as they are.
 _ARGUMENT = re.compile(
@@ -20,10 +21,6 @@ _ARGUMENT = re.compile(
     | ^(?P<subject>[a-z]+)(?=\ (?:lists|names|is\ empty))""",
     re.VERBOSE,
 )
-
-
-def flag_of(name: str) -> str:
-    return "--" + name.replace("_", "-")
 
 
 def as_flags(text: str, *, assignments_only: bool = False) -> str:

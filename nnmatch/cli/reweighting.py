@@ -7,15 +7,15 @@ from typing import Any
 import pandas as pd
 
 import nnmatch
-from nnmatch.choices import some
 from nnmatch.cli import flags, writing
 from nnmatch.cli.messages import note
 from nnmatch.cli.printing import records, show_json, show_text
-from nnmatch.cli.reading.header import fold
-from nnmatch.cli.reading.labels import align
-from nnmatch.cli.reading.records import Layout, Wanted
-from nnmatch.cli.reading.table import column_names, read_table, refuse_unused_flags
+from nnmatch.files.header import fold
+from nnmatch.files.labels import align
+from nnmatch.files.records import Layout, Wanted
+from nnmatch.files.table import column_names, read_table, refuse_unused_flags
 from nnmatch.study.facts import estimate_facts
+from nnmatch.support.spelling import some
 
 File = tuple[Path, Layout]
 

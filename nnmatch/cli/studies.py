@@ -7,16 +7,15 @@ from typing import Any
 import pandas as pd
 
 import nnmatch
-from nnmatch.choices import brief
 from nnmatch.cli import flags, writing
-from nnmatch.cli.messages import flag_of
 from nnmatch.cli.printing import records, show_json, show_text
-from nnmatch.cli.reading.header import MissingColumnsError
-from nnmatch.cli.reading.labels import treated_level
-from nnmatch.cli.reading.records import Layout, Wanted
-from nnmatch.cli.reading.table import Loaded, read_table, refuse_unused_flags
+from nnmatch.designs.schemes import SCHEMES
+from nnmatch.files.header import MissingColumnsError
+from nnmatch.files.labels import treated_level
+from nnmatch.files.records import Layout, Wanted
+from nnmatch.files.table import Loaded, read_table, refuse_unused_flags
 from nnmatch.study.options import MATCHING, MATCHING_OPTIONS
-from nnmatch.weighting.schemes import SCHEMES
+from nnmatch.support.spelling import brief, flag_of
 
 Options = dict[str, Any]
 _SCHEMES = (MATCHING, *SCHEMES)

@@ -9,10 +9,10 @@ from typing import Any
 
 import pandas as pd
 
-from nnmatch.choices import brief
-from nnmatch.cli.messages import flag_of, note
-from nnmatch.cli.reading.header import tidy
-from nnmatch.files import replacing
+from nnmatch.cli.messages import note
+from nnmatch.files.header import tidy
+from nnmatch.support.atomic import replacing
+from nnmatch.support.spelling import brief, flag_of
 
 _SHEET_ROWS = 1_048_575
 # A spreadsheet runs a cell that starts like this, unless it is just a signed number.

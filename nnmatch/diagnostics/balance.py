@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nnmatch.arrays import Bools, Floats, Ints, blocks
-from nnmatch.compiler import kernel, summing_kernel
 from nnmatch.inputs.covariates import Covariates
 from nnmatch.inputs.encoding import MAX_COLUMNS
-from nnmatch.ordering import ascending
-from nnmatch.runtime import Runtime
+from nnmatch.support.arrays import Bools, Floats, Ints, blocks
+from nnmatch.support.compiler import kernel, summing_kernel
+from nnmatch.support.ordering import ascending
+from nnmatch.support.runtime import Runtime
 
 STAGES = ("before", "after", "corrected")
 _ROUNDING = 1e-12

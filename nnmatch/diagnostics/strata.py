@@ -4,8 +4,8 @@ from collections.abc import Hashable
 
 import numpy as np
 
-from nnmatch.arrays import Ints
 from nnmatch.inputs.covariates import Covariates
+from nnmatch.support.arrays import Ints
 
 _MOST_NAMED, _LEAST_NAMED_ROWS = 30, 40
 

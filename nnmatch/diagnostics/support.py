@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import isotonic_regression
 
-from nnmatch.arrays import Bools, Floats, Ints, take_rows
 from nnmatch.inputs.covariates import Covariates
 from nnmatch.inputs.gaps import by_arm
 from nnmatch.learners.canonical import Arrangement, canonical_order
 from nnmatch.learners.classifier import Classifier, fit_classifier
 from nnmatch.learners.folds import first_of_each_arm
-from nnmatch.ordering import ascending
-from nnmatch.runtime import Runtime
+from nnmatch.support.arrays import Bools, Floats, Ints, take_rows
+from nnmatch.support.ordering import ascending
+from nnmatch.support.runtime import Runtime
 
 _ROWS_PER_GROUP = 2000
 REFUSED_SHARE, WARNED_SHARE = 0.4, 0.1

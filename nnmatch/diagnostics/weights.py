@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from nnmatch.arrays import Bools, Floats, effective_size
+from nnmatch.designs.base import Weighting
 from nnmatch.inputs.sample import ARMS
-from nnmatch.weighting.base import Weighting
+from nnmatch.support.arrays import Bools, Floats, effective_size
 
 
 def relative_weights(weights: Floats, treated: Bools) -> Floats:

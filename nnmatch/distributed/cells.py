@@ -7,8 +7,8 @@ from itertools import count
 
 import numpy as np
 
-from nnmatch.arrays import Floats, Ints
 from nnmatch.neighbors.points import Points
+from nnmatch.support.arrays import Floats, Ints
 
 _DEEPEST = 48
 _STRATUM = 0  # the axis before the coordinates

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nnmatch.arrays import Bools, Floats, Ints
-from nnmatch.choices import brief
 from nnmatch.distributed import records
-from nnmatch.inputs.columns import check_category, measurements, treated_level
+from nnmatch.inputs.arms import treated_level
+from nnmatch.inputs.columns import check_category, measurements
 from nnmatch.inputs.encoding import Column, Encoding
 from nnmatch.inputs.fields import Field, Fields
 from nnmatch.inputs.gaps import (
@@ -22,6 +21,8 @@ from nnmatch.inputs.gaps import (
     refuse_infinite,
 )
 from nnmatch.inputs.sample import Roles
+from nnmatch.support.arrays import Bools, Floats, Ints
+from nnmatch.support.spelling import brief
 
 MAX_GROUPS = 1_000_000  # labels or strata, which every worker must know
 

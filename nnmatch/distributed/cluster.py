@@ -12,8 +12,8 @@ import pandas as pd
 from dask.dataframe.dispatch import make_meta
 from dask.delayed import delayed
 
-from nnmatch.choices import whole_number
 from nnmatch.distributed.mail import pack, unpack
+from nnmatch.support.choices import whole_number
 
 Parts = Sequence[Any]  # one future, delayed call or plain value per partition
 Step = Callable[..., Any]

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from nnmatch.arrays import Bools, Floats, Ints
 from nnmatch.neighbors.balls import find_balls
 from nnmatch.neighbors.points import Points
-from nnmatch.runtime import SERIAL
+from nnmatch.support.arrays import Bools, Floats, Ints
+from nnmatch.support.runtime import SERIAL
 
 
 class CountedPool:

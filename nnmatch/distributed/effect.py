@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nnmatch.arrays import Floats
-from nnmatch.choices import brief
+from nnmatch.designs.base import reweighted_arms
 from nnmatch.diagnostics.balance import ArmMoments
 from nnmatch.diagnostics.strata import with_strata
 from nnmatch.diagnostics.support import Support
@@ -20,11 +19,10 @@ from nnmatch.distributed.profile import Profile
 from nnmatch.distributed.search import Traffic, search
 from nnmatch.distributed.steps import Search
 from nnmatch.distributed.sums import Scoring, add_up, covariance_of, moments_of, totals_of
-from nnmatch.effects.conclusion import ArmTotals
-from nnmatch.effects.options import EffectOptions
-from nnmatch.effects.uncertainty import variance_form
-from nnmatch.effects.variance import LOCAL, Covariance
-from nnmatch.exceptions import NnmatchWarning
+from nnmatch.estimation.conclusion import ArmTotals
+from nnmatch.estimation.options import EffectOptions
+from nnmatch.estimation.uncertainty import variance_form
+from nnmatch.estimation.variance import LOCAL, Covariance
 from nnmatch.inputs.outcome import check_outcome_role
 from nnmatch.inputs.redundancy import (
     determining_covariates,
@@ -34,8 +32,10 @@ from nnmatch.inputs.redundancy import (
 )
 from nnmatch.inputs.tables import require_columns
 from nnmatch.neighbors.count import dimension, effect_matches, smallest_pool
-from nnmatch.runtime import Runtime
-from nnmatch.weighting.base import reweighted_arms
+from nnmatch.support.arrays import Floats
+from nnmatch.support.errors import NnmatchWarning
+from nnmatch.support.runtime import Runtime
+from nnmatch.support.spelling import brief
 
 # Rows sampled from each arm: for the overlap check, and for the default outcome model.
 _CHECKED_ROWS, _TRAINING_ROWS, _TRAINING_NUMBERS = 5000, 25_000, 2_500_000

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from nnmatch.arrays import Floats, Ints
 from nnmatch.distributed.mail import Mail
 from nnmatch.neighbors.points import Points
+from nnmatch.support.arrays import Floats, Ints
 
 Unlocated = tuple[Floats, Ints, Floats]  # coordinates, strata and facts
 

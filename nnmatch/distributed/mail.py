@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from nnmatch.arrays import Floats, Ints
+from nnmatch.support.arrays import Floats, Ints
 
 
 class Order(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from nnmatch.arrays import Floats
+from nnmatch.support.arrays import Floats
 
 Wide = NDArray[np.floating[Any]]  # long doubles
 

@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from nnmatch.arrays import Bools, Floats, whitener
 from nnmatch.distributed.cluster import Parts
 from nnmatch.distributed.moments import Moments
 from nnmatch.distributed.placement import Placement
 from nnmatch.distributed.profile import Profile
 from nnmatch.distributed.records import ARM, COUNT, MEAN, TAG, VALUES, spans
-from nnmatch.effects.scores import leverage_factor
-from nnmatch.learners.auto import OutcomeModel, learn_outcome
+from nnmatch.estimation.scores import leverage_factor
+from nnmatch.learners.auto.model import OutcomeModel, learn_outcome
 from nnmatch.learners.canonical import Arrangement, canonical_order
 from nnmatch.learners.least_squares import Projection, polynomial, too_many_terms
-from nnmatch.runtime import SERIAL, Runtime
+from nnmatch.support.arrays import Bools, Floats, whitener
+from nnmatch.support.runtime import SERIAL, Runtime
 
 
 @dataclass(frozen=True, eq=False)

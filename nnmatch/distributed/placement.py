@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nnmatch.arrays import Floats, Ints
 from nnmatch.distributed import records
 from nnmatch.distributed.cells import Cells, axes
 from nnmatch.distributed.census import Reader
@@ -16,6 +15,7 @@ from nnmatch.distributed.cluster import Cluster, Parts, lazy_exchange, series_li
 from nnmatch.distributed.mail import Mail, Order, Orders, by_receiver, senders_of, side_by_side
 from nnmatch.distributed.profile import Profile
 from nnmatch.neighbors.metric import Metric
+from nnmatch.support.arrays import Floats, Ints
 
 _SAMPLED_PER_CELL = 1000
 

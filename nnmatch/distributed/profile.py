@@ -5,13 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from nnmatch.arrays import Bools, Floats
 from nnmatch.distributed.moments import Moments
 from nnmatch.distributed.records import ARM, MEAN, TAG, VALUES
 from nnmatch.inputs.covariates import Covariates
 from nnmatch.inputs.encoding import Encoding
 from nnmatch.neighbors.count import FEW_VALUES, is_discrete
 from nnmatch.neighbors.metric import Metric, are_whole, metric_matrix
+from nnmatch.support.arrays import Bools, Floats
 
 _DISTINCT = FEW_VALUES + 1  # values kept per column: enough to tell the discrete from the rest
 

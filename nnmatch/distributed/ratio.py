@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nnmatch.arrays import Floats
 from nnmatch.distributed import records
 from nnmatch.distributed.census import Census, Reader, Wanted
 from nnmatch.distributed.cluster import Cluster, columns_of, lazily, partitions
@@ -23,7 +22,8 @@ from nnmatch.neighbors.balls import find_balls
 from nnmatch.neighbors.count import dimension
 from nnmatch.neighbors.metric import Metric
 from nnmatch.neighbors.points import TIE_GROWTH, Points
-from nnmatch.runtime import SERIAL
+from nnmatch.support.arrays import Floats
+from nnmatch.support.runtime import SERIAL
 
 _NAMES = ("X_source", "X_target")
 _IS_TARGET = "(is target)"

@@ -6,9 +6,9 @@ its outcomes' mean and their sum of squares about it.
 
 import numpy as np
 
-from nnmatch.arrays import Bools, Floats, Ints
 from nnmatch.neighbors.metric import Metric
 from nnmatch.neighbors.points import Points
+from nnmatch.support.arrays import Bools, Floats, Ints
 
 # The rows of a table of records. A TAG other than 0 names a row that a model was trained on.
 COUNT, MEAN, SQUARES, TAG, ARM, STRATUM = range(6)

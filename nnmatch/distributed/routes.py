@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from nnmatch.arrays import Bools, Floats, Ints
 from nnmatch.distributed.cells import Cells
 from nnmatch.neighbors.points import Points
+from nnmatch.support.arrays import Bools, Floats, Ints
 
 
 class Route(NamedTuple):

@@ -11,10 +11,10 @@ from functools import partial
 
 import numpy as np
 
-from nnmatch.arrays import Floats, Ints
 from nnmatch.distributed.cluster import Parts
 from nnmatch.distributed.placement import Placement
 from nnmatch.distributed.steps import Bounds, Loan, Search, Steps, join_outlines, owed, repay
+from nnmatch.support.arrays import Floats, Ints
 
 _MAIL_PER_CAPACITY = 4  # the most that a cell sends or receives at once
 

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnmatch.arrays import Floats, Ints
 from nnmatch.distributed import records
 from nnmatch.distributed.cells import Cells
 from nnmatch.distributed.counted import CountedBalls, CountedPool
@@ -24,6 +23,7 @@ from nnmatch.distributed.records import COUNT
 from nnmatch.distributed.routes import Route, reached_donors
 from nnmatch.neighbors.metric import Metric
 from nnmatch.neighbors.points import Points
+from nnmatch.support.arrays import Floats, Ints
 
 # The rows of a cell's tally. A ball's SIZE is followed by the means of the carried values in it.
 USES, USES_SQUARED, RADIUS, SIZE, MATCHED_MEAN, NEAR_SIZE, NEAR_MEAN, NEAR_SQUARE = range(8)

@@ -5,7 +5,6 @@ from functools import partial
 
 import numpy as np
 
-from nnmatch.arrays import Floats
 from nnmatch.diagnostics.balance import ArmMoments
 from nnmatch.distributed import steps
 from nnmatch.distributed.cluster import Parts
@@ -13,8 +12,8 @@ from nnmatch.distributed.outcome import Regression
 from nnmatch.distributed.placement import Placement
 from nnmatch.distributed.profile import Profile
 from nnmatch.distributed.records import ARM, COUNT, MEAN, SQUARES, VALUES, in_arms, spans
-from nnmatch.effects.conclusion import ArmTotals
-from nnmatch.effects.variance import (
+from nnmatch.estimation.conclusion import ArmTotals
+from nnmatch.estimation.variance import (
     IMPLIED,
     LOCAL,
     PAPER,
@@ -24,6 +23,7 @@ from nnmatch.effects.variance import (
     reuse_exposure,
     variance_from_moments,
 )
+from nnmatch.support.arrays import Floats
 
 Sums = dict[str, Floats]
 

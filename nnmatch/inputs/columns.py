@@ -1,4 +1,4 @@
-"""Whether a column can play its part: as a measurement, a category or the treatment."""
+"""Whether a column can play its part: as a measurement or as a category."""
 
 import re
 from collections.abc import Hashable
@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from nnmatch.arrays import Floats
-from nnmatch.choices import brief, some
 from nnmatch.inputs.fields import Field
+from nnmatch.support.arrays import Floats
+from nnmatch.support.spelling import brief, some
 
 MAX_LEVELS = 1000
 _DATE_KINDS = {"date", "datetime", "datetime64", "time", "timedelta", "timedelta64", "period"}
@@ -24,7 +24,7 @@ def measurements(field: Field, role: str) -> Floats:
     if field.holds_numbers:
         return field.numbers
     codes, labels = field.levels
-    meanings = labels if Field(pd.Series(labels)).holds_numbers else _yes_or_no(labels)
+    meanings = labels if Field(pd.Series(labels)).holds_numbers else yes_or_no(labels)
     if meanings is None:
         words = [label for label in labels if not _NUMBER_LIKE.fullmatch(str(label))]
         kind = "dates or times" if types.infer_dtype(labels) in _DATE_KINDS else "text"
@@ -83,34 +83,7 @@ def _refuse_disguises(name: str, labels: list[Any]) -> None:
             )
 
 
-def treated_level(name: Any, labels: list[Any], treated: Any) -> int:
-    """Which of a treatment's two labels is the treated one."""
-    if len(labels) < 2:
-        raise ValueError(
-            f"The treatment {brief(name)} has only the value {some(labels) or 'missing'} in the "
-            "rows used, so one arm is empty; both treated and control rows are needed."
-        )
-    if len(labels) > 2:
-        raise ValueError(
-            f"The treatment {brief(name)} has {len(labels):,} values ({some(labels)}); "
-            "keep the rows of two of them, or recode it as 0/1."
-        )
-    if treated is None:
-        meanings = _yes_or_no(labels)
-        if meanings is None or meanings[0] == meanings[1]:
-            raise ValueError(
-                f"The treatment {brief(name)} has the values {some(labels)}, not 0/1; "
-                f"say which is treated, as in treated={brief(labels[1])}."
-            )
-        return meanings.index(True)
-    if not isinstance(treated, Hashable) or treated is pd.NA or treated not in labels:
-        raise ValueError(
-            f"treated={brief(treated)} is not a value of {brief(name)}; use one of {some(labels)}."
-        )
-    return labels.index(treated)
-
-
-def _yes_or_no(labels: list[Any]) -> list[bool] | None:
+def yes_or_no(labels: list[Any]) -> list[bool] | None:
     words = [str(int(label) if label in (0, 1) else label).strip().lower() for label in labels]
     for vocabulary in _YES_NO:
         if set(words) <= vocabulary.keys():

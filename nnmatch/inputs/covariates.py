@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from nnmatch.arrays import Bools, Floats, Ints, blocks, take_rows, whitener
 from nnmatch.inputs.encoding import Column, Encoding
 from nnmatch.inputs.fields import Fields
 from nnmatch.inputs.tables import require_columns
-from nnmatch.runtime import SERIAL, Runtime
+from nnmatch.support.arrays import Bools, Floats, Ints, blocks, take_rows, whitener
+from nnmatch.support.runtime import SERIAL, Runtime
 
 
 class _Summary(NamedTuple):

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from nnmatch.arrays import Bools, Floats, Ints
-from nnmatch.choices import brief, some
 from nnmatch.inputs.columns import check_category
 from nnmatch.inputs.fields import Field, Fields, label_order
 from nnmatch.inputs.gaps import unfilled_error
+from nnmatch.support.arrays import Bools, Floats, Ints
+from nnmatch.support.spelling import brief, some
 
 MAX_COLUMNS = 2000
 MISSING_LEVEL = "(missing)"

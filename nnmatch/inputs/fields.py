@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from nnmatch.arrays import Bools, Floats, Ints
-from nnmatch.choices import brief
+from nnmatch.support.arrays import Bools, Floats, Ints
+from nnmatch.support.spelling import brief
 
 _NUMERIC_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
 

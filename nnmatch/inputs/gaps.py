@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnmatch.arrays import Bools
-from nnmatch.choices import brief
 from nnmatch.inputs.fields import Fields
+from nnmatch.support.arrays import Bools
+from nnmatch.support.spelling import brief
 
 
 class RowCount(NamedTuple):

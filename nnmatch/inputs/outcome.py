@@ -5,9 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nnmatch.arrays import Bools, Floats, Ints
-from nnmatch.choices import brief
-from nnmatch.exceptions import NnmatchWarning, unheard
 from nnmatch.inputs.columns import measurements
 from nnmatch.inputs.covariates import Covariates
 from nnmatch.inputs.gaps import by_arm, count_gaps, describe_gaps
@@ -19,6 +16,9 @@ from nnmatch.inputs.redundancy import (
     refuse_copies,
 )
 from nnmatch.inputs.sample import Roles, Sample
+from nnmatch.support.arrays import Bools, Floats, Ints
+from nnmatch.support.errors import NnmatchWarning, unheard
+from nnmatch.support.spelling import brief
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nnmatch.arrays import COLLINEAR, Floats, Ints
-from nnmatch.choices import brief, some
-from nnmatch.exceptions import CovariateWarning, NnmatchWarning
 from nnmatch.inputs.covariates import Covariates
+from nnmatch.support.arrays import COLLINEAR, Floats, Ints
+from nnmatch.support.errors import CovariateWarning, NnmatchWarning
+from nnmatch.support.spelling import brief, some
 
 _UNEXPLAINED = 1e-5  # a share of the outcome's variance that only rounding leaves
 _SPARE_ROWS, _MANY_VALUES, _FIRST_LOOK = 20, 20, 100

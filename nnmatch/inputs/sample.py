@@ -7,10 +7,8 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from nnmatch.arrays import Bools, Floats, Ints
-from nnmatch.choices import brief
-from nnmatch.exceptions import NnmatchWarning
-from nnmatch.inputs.columns import measurements, treated_level
+from nnmatch.inputs.arms import treated_level
+from nnmatch.inputs.columns import measurements
 from nnmatch.inputs.covariates import Covariates
 from nnmatch.inputs.fields import Fields
 from nnmatch.inputs.gaps import (
@@ -22,7 +20,10 @@ from nnmatch.inputs.gaps import (
 )
 from nnmatch.inputs.redundancy import redundancy, refuse_copies
 from nnmatch.inputs.tables import require_columns
-from nnmatch.runtime import Runtime
+from nnmatch.support.arrays import Bools, Floats, Ints
+from nnmatch.support.errors import NnmatchWarning
+from nnmatch.support.runtime import Runtime
+from nnmatch.support.spelling import brief
 
 Shared = TypeVar("Shared")
 ARMS = ("control", "treated")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nnmatch.choices import brief, some
+from nnmatch.support.spelling import brief, some
 
 
 def as_frame(data: Any, name: str = "data") -> pd.DataFrame:

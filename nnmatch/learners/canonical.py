@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nnmatch.arrays import Bools, Floats, Ints, blocks
-from nnmatch.compiler import kernel, step
-from nnmatch.ordering import ascending
-from nnmatch.runtime import Runtime
+from nnmatch.support.arrays import Bools, Floats, Ints, blocks
+from nnmatch.support.compiler import kernel, step
+from nnmatch.support.ordering import ascending
+from nnmatch.support.runtime import Runtime
 
 
 @dataclass(frozen=True)

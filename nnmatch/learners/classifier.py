@@ -5,12 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from nnmatch.arrays import Bools, Floats, Ints, take_rows
-from nnmatch.learners.boosting import Boosted, boost
 from nnmatch.learners.folds import deal_folds
-from nnmatch.learners.logistic import log_loss, ridge_logit
+from nnmatch.learners.index.logistic import log_loss, ridge_logit
+from nnmatch.learners.trees.boosting import Boosted, boost
 from nnmatch.learners.units import Units, assigned_together, repeated_units
-from nnmatch.runtime import SERIAL, Runtime
+from nnmatch.support.arrays import Bools, Floats, Ints, take_rows
+from nnmatch.support.runtime import SERIAL, Runtime
 
 _N_FOLDS = 3
 _CLEAR_GAIN = 10.0  # in held-out log likelihood

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from nnmatch.arrays import Bools, Floats, Ints
+from nnmatch.support.arrays import Bools, Floats, Ints
 
 N_FOLDS = 5
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from nnmatch.arrays import Floats
-from nnmatch.compiler import summing_kernel
-from nnmatch.runtime import Runtime
+from nnmatch.support.arrays import Floats
+from nnmatch.support.compiler import summing_kernel
+from nnmatch.support.runtime import Runtime
 
 _NARROW = 48  # columns up to which BLAS spends its time on packing them
 _TILE = 256

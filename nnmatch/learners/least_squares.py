@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nnmatch.arrays import Floats, whitener
 from nnmatch.inputs.sample import ARMS
 from nnmatch.learners.gram import gram_matrix
-from nnmatch.runtime import Runtime
+from nnmatch.support.arrays import Floats, whitener
+from nnmatch.support.runtime import Runtime
 
 MAX_TERMS = 2500
 

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from nnmatch.arrays import Floats, Ints
 from nnmatch.inputs.outcome import Outcome
 from nnmatch.inputs.sample import Sample
 from nnmatch.learners.canonical import Arrangement, canonical_order
 from nnmatch.learners.folds import N_FOLDS, deal_folds
 from nnmatch.learners.least_squares import Projection, polynomial, too_many_terms
 from nnmatch.learners.strata import has_unseen_strata, stratum_levels, within_strata
-from nnmatch.runtime import Runtime
+from nnmatch.support.arrays import Floats, Ints
+from nnmatch.support.runtime import Runtime
 
 MODELS = ("auto", "linear", "quadratic", "matched-linear")
 
@@ -92,7 +92,7 @@ def _fit(
 def _flexible(
     outcome: Outcome, arm: Ints, rows: Ints, arrange: Arrangement, runtime: Runtime, in_arm: Floats
 ) -> OutcomeFit:
-    from nnmatch.learners.debiasing import fit_debiased  # SciPy's splines are slow to import
+    from nnmatch.learners.auto.debiasing import fit_debiased  # SciPy's splines are slow to import
 
     predictors = outcome.predictors
     learned, means, projections, held_out = fit_debiased(

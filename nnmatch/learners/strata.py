@@ -6,12 +6,12 @@ matching has already removed them.
 
 import numpy as np
 
-from nnmatch.arrays import Floats, Ints, whitener
 from nnmatch.inputs.outcome import Outcome
 from nnmatch.inputs.sample import Sample
 from nnmatch.learners.gram import gram_matrix
 from nnmatch.learners.least_squares import Projection
-from nnmatch.runtime import Runtime
+from nnmatch.support.arrays import Floats, Ints, whitener
+from nnmatch.support.runtime import Runtime
 
 
 def has_unseen_strata(sample: Sample, outcome: Outcome) -> bool:

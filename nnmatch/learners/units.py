@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from nnmatch.arrays import Floats, Ints, take_rows
 from nnmatch.learners.folds import equal_rows, first_of_each_arm
+from nnmatch.support.arrays import Floats, Ints, take_rows
 
 _FIRST_LOOK, _EXAMINED_ROWS = 200, 2000  # of each sample
 _TELLING = 10  # times as many equal pairs within the samples as those across them would predict

@@ -13,8 +13,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 from threadpoolctl import threadpool_limits
 
-from nnmatch.arrays import Floats, Ints
-from nnmatch.runtime import Runtime
+from nnmatch.support.arrays import Floats, Ints
+from nnmatch.support.runtime import Runtime
 
 _ROWS_WORTH_BLAS_THREADS = 30_000
 

@@ -4,11 +4,11 @@ from typing import Protocol
 
 import numpy as np
 
-from nnmatch.arrays import Bools, Floats, Ints
 from nnmatch.neighbors.line import LineBalls
 from nnmatch.neighbors.points import Points
 from nnmatch.neighbors.spatial import SpatialBalls
-from nnmatch.runtime import Runtime
+from nnmatch.support.arrays import Bools, Floats, Ints
+from nnmatch.support.runtime import Runtime
 
 
 class Balls(Protocol):

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnmatch.arrays import Floats, Ints
-from nnmatch.compiler import kernel
 from nnmatch.neighbors.lanes import WIDTH
 from nnmatch.neighbors.nodes import AXIS, CHILD, SIZE, START, STRATUM, leaves_of, split
+from nnmatch.support.arrays import Floats, Ints
+from nnmatch.support.compiler import kernel
 
 _ONE_IN = 47  # rows in the sample
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from nnmatch.arrays import Ints
-from nnmatch.choices import whole_number
 from nnmatch.inputs.covariates import Covariates
 from nnmatch.inputs.sample import ARMS
+from nnmatch.support.arrays import Ints
+from nnmatch.support.choices import whole_number
 
 FEW_VALUES = 10
 

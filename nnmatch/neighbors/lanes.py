@@ -13,7 +13,7 @@ from numba import extending, types
 from numba.core import cgutils
 from numba.extending import models, register_model
 
-from nnmatch.arrays import Singles
+from nnmatch.support.arrays import Singles
 
 intrinsic: Callable[[Callable[..., Any]], Any] = extending.intrinsic
 

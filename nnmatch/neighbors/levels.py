@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from nnmatch.arrays import Floats, Ints, Singles
-from nnmatch.compiler import kernel, step
 from nnmatch.neighbors import lanes as v
 from nnmatch.neighbors.lanes import WIDTH
 from nnmatch.neighbors.workspace import Workspace
+from nnmatch.support.arrays import Floats, Ints, Singles
+from nnmatch.support.compiler import kernel, step
 
 
 @step

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from nnmatch.arrays import Bools, Floats, Ints, expand_ranges
-from nnmatch.compiler import announce_compilation, kernel, step
 from nnmatch.neighbors.points import TIE_GROWTH, Points
-from nnmatch.ordering import ascending
+from nnmatch.support.arrays import Bools, Floats, Ints, expand_ranges
+from nnmatch.support.compiler import announce_compilation, kernel, step
+from nnmatch.support.ordering import ascending
 
 
 class LineBalls:

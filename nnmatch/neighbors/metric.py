@@ -4,12 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from nnmatch.arrays import Bools, Floats, Ints, blocks, whitener
-from nnmatch.compiler import kernel
 from nnmatch.inputs.covariates import Covariates
 from nnmatch.inputs.encoding import Encoding
 from nnmatch.neighbors.points import TIE_GROWTH, Points
-from nnmatch.runtime import SERIAL, Runtime
+from nnmatch.support.arrays import Bools, Floats, Ints, blocks, whitener
+from nnmatch.support.compiler import kernel
+from nnmatch.support.runtime import SERIAL, Runtime
 
 METRICS = ("standardized", "mahalanobis", "euclidean", "rank")
 _WHITENING_ERROR = 2.0**-42  # by which the matrix's own rounding can move a distance, per axis

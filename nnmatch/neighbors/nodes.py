@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from nnmatch.arrays import Floats, Ints
-from nnmatch.compiler import kernel, step
 from nnmatch.neighbors.lanes import WIDTH
+from nnmatch.support.arrays import Floats, Ints
+from nnmatch.support.compiler import kernel, step
 
 # Columns of the array of nodes. A node's children are CHILD and CHILD + 1; a leaf has CHILD == 0.
 START, SIZE, CHILD, AXIS, STRATUM = range(5)

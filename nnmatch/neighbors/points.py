@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from nnmatch.arrays import Bools, Floats, Ints
+from nnmatch.support.arrays import Bools, Floats, Ints
 
 # Two distances tie when they differ by no more than rounding explains: this share of the
 # distance itself and of the size of the query's coordinates.

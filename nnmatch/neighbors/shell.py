@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from nnmatch.arrays import Floats
-from nnmatch.compiler import step
 from nnmatch.neighbors import lanes as v
 from nnmatch.neighbors.lanes import WIDTH
 from nnmatch.neighbors.levels import margin, widen
 from nnmatch.neighbors.tree import Tree
 from nnmatch.neighbors.workspace import Task, Workspace
+from nnmatch.support.arrays import Floats
+from nnmatch.support.compiler import step
 
 SHELL = np.int64(6)  # points worth deciding so, rather than by one more counting pass
 

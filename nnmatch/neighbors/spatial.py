@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from nnmatch.arrays import Bools, Floats, Ints, even_slices, expand_ranges
-from nnmatch.compiler import announce_compilation
 from nnmatch.neighbors.lanes import WIDTH, aligned_array
 from nnmatch.neighbors.points import TIE_GROWTH, Points
 from nnmatch.neighbors.sweep import sweep
 from nnmatch.neighbors.tree import Tree, build_tree, leaves_in_order
 from nnmatch.neighbors.workspace import Task, pacing, workspace
-from nnmatch.runtime import Runtime, drain
+from nnmatch.support.arrays import Bools, Floats, Ints, even_slices, expand_ranges
+from nnmatch.support.compiler import announce_compilation
+from nnmatch.support.runtime import Runtime, drain
 
 _NONE = np.empty((0, 0))
 _WORK_PER_NUMBER = 3  # a search costs this many plain passes over the data, at least

@@ -7,8 +7,6 @@ decided in float64 (`shell`).
 
 import numpy as np
 
-from nnmatch.arrays import Floats, Ints
-from nnmatch.compiler import kernel, step
 from nnmatch.neighbors import lanes as v
 from nnmatch.neighbors.lanes import WIDTH
 from nnmatch.neighbors.levels import bracket, margin, widen
@@ -17,6 +15,8 @@ from nnmatch.neighbors.shell import SHELL, decide
 from nnmatch.neighbors.tree import Tree
 from nnmatch.neighbors.walk import collect
 from nnmatch.neighbors.workspace import Task, Workspace
+from nnmatch.support.arrays import Floats, Ints
+from nnmatch.support.compiler import kernel, step
 
 _EVERYWHERE = 2.0**52  # farther than any two scaled points are from each other
 

@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnmatch.arrays import Floats, Ints, Singles
-from nnmatch.compiler import kernel, step
 from nnmatch.neighbors.buckets import fill_buckets
 from nnmatch.neighbors.lanes import WIDTH, aligned_array
 from nnmatch.neighbors.nodes import CHILD, SIZE, START, leaves_of, split
+from nnmatch.support.arrays import Floats, Ints, Singles
+from nnmatch.support.compiler import kernel, step
 
 # Larger float32 coordinates would overflow when squared; no ball reaches this far.
 _FARTHEST = 2.0**56

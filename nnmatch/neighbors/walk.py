@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from nnmatch.arrays import Floats, Singles
-from nnmatch.compiler import kernel, step
 from nnmatch.neighbors import lanes as v
 from nnmatch.neighbors.lanes import WIDTH
 from nnmatch.neighbors.levels import enlist, tighten
 from nnmatch.neighbors.nodes import CHILD, SIZE, START
 from nnmatch.neighbors.tree import Tree
 from nnmatch.neighbors.workspace import Workspace
+from nnmatch.support.arrays import Floats, Singles
+from nnmatch.support.compiler import kernel, step
 
 # Nodes of more points than this are walked nearest first: those that hold a query, and the others.
 _ORDERED_NEAR, _ORDERED_FAR = 512, 8192

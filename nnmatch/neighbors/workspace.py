@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnmatch.arrays import Bools, Floats, Ints, Singles
 from nnmatch.neighbors.lanes import WIDTH, aligned_array
 from nnmatch.neighbors.tree import Tree
+from nnmatch.support.arrays import Bools, Floats, Ints, Singles
 
 
 class Task(NamedTuple):

@@ -6,11 +6,11 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from nnmatch.arrays import Floats
 from nnmatch.inputs.covariates import Covariates, read_pair
 from nnmatch.inputs.fields import Fields
 from nnmatch.inputs.tables import aligned, as_features, is_table
-from nnmatch.runtime import Runtime
+from nnmatch.support.arrays import Floats
+from nnmatch.support.runtime import Runtime
 
 
 class Samples(NamedTuple):

@@ -6,10 +6,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from nnmatch.arrays import Bools, Floats, Ints
-from nnmatch.blas import serial_blas
 from nnmatch.inputs.covariates import Covariates
-from nnmatch.learners.logistic import log_loss
+from nnmatch.learners.index.logistic import log_loss
 from nnmatch.learners.units import design_effect
 from nnmatch.neighbors.balls import find_balls
 from nnmatch.neighbors.count import dimension, is_discrete, ratio_matches
@@ -17,7 +15,9 @@ from nnmatch.neighbors.metric import Metric
 from nnmatch.ratios.base import DensityRatio, Samples
 from nnmatch.ratios.deep import DeepDensityRatio, HeldOut
 from nnmatch.ratios.matching import MatchingDensityRatio
-from nnmatch.runtime import Runtime
+from nnmatch.support.arrays import Bools, Floats, Ints
+from nnmatch.support.blas import serial_blas
+from nnmatch.support.runtime import Runtime
 
 # No further fold is searched after this many held-out rows, or after the fewest if matching is
 # already behind by so many standard errors.

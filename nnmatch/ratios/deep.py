@@ -7,17 +7,18 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import ndtri
 
-from nnmatch.arrays import Floats, Ints, take_rows
-from nnmatch.blas import serial_blas
-from nnmatch.choices import brief, number_between, whole_number
 from nnmatch.learners.canonical import canonical_order
 from nnmatch.learners.folds import deal_folds, first_of_each_arm, mean_over_equal_rows
-from nnmatch.learners.logistic import log_loss, ridge_logit
-from nnmatch.learners.network import N_NETWORKS, Networks, fit_networks
+from nnmatch.learners.index.logistic import log_loss, ridge_logit
+from nnmatch.learners.networks.training import N_NETWORKS, Networks, fit_networks
 from nnmatch.learners.units import design_effect, repeated_units
-from nnmatch.ordering import ascending
 from nnmatch.ratios.base import DensityRatio, Samples
-from nnmatch.runtime import Runtime
+from nnmatch.support.arrays import Floats, Ints, take_rows
+from nnmatch.support.blas import serial_blas
+from nnmatch.support.choices import number_between, whole_number
+from nnmatch.support.ordering import ascending
+from nnmatch.support.runtime import Runtime
+from nnmatch.support.spelling import brief
 
 _MOST_ROWS, _MOST_CELLS = 100_000, 10_000_000  # of each sample, for training
 _KNOTS = 200

@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from nnmatch.arrays import Floats
-from nnmatch.blas import serial_blas
-from nnmatch.choices import choose
 from nnmatch.inputs.tables import is_distributed
 from nnmatch.neighbors.balls import find_balls
 from nnmatch.neighbors.count import dimension, is_discrete, ratio_matches
 from nnmatch.neighbors.metric import METRICS, Metric
 from nnmatch.ratios.base import DensityRatio, Samples
-from nnmatch.runtime import Runtime
+from nnmatch.support.arrays import Floats
+from nnmatch.support.blas import serial_blas
+from nnmatch.support.choices import choose
+from nnmatch.support.runtime import Runtime
 
 if TYPE_CHECKING:
     from nnmatch.distributed.ratio import ClusterBalls

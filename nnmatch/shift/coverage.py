@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nnmatch.blas import serial_blas
-from nnmatch.choices import some
 from nnmatch.diagnostics.support import Support
-from nnmatch.exceptions import OverlapError, OverlapWarning, warn
 from nnmatch.inputs.covariates import Covariates
+from nnmatch.support.blas import serial_blas
+from nnmatch.support.errors import OverlapError, OverlapWarning, warn
+from nnmatch.support.spelling import some
 
 
 @dataclass(frozen=True)

@@ -4,19 +4,19 @@ from typing import Any, Self
 
 import numpy as np
 
-from nnmatch.arrays import Floats
-from nnmatch.choices import choose, number_between
 from nnmatch.inputs.covariates import Covariates
 from nnmatch.inputs.fields import Fields
 from nnmatch.inputs.tables import as_features
 from nnmatch.learners.canonical import canonical_order
 from nnmatch.learners.folds import deal_folds
-from nnmatch.learners.network import N_NETWORKS, fit_networks
+from nnmatch.learners.networks.training import N_NETWORKS, fit_networks
 from nnmatch.ratios.deep import layer_sizes
-from nnmatch.runtime import Runtime
 from nnmatch.shift.features import TableRegressor
 from nnmatch.shift.sizes import network_size
 from nnmatch.shift.weights import checked_weights
+from nnmatch.support.arrays import Floats
+from nnmatch.support.choices import choose, number_between
+from nnmatch.support.runtime import Runtime
 
 
 class DeepReLURegressor(TableRegressor):

@@ -7,10 +7,10 @@ import pandas as pd
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from nnmatch.arrays import Floats
 from nnmatch.inputs.columns import measurements
 from nnmatch.inputs.fields import Field
 from nnmatch.inputs.tables import aligned, as_frame, is_table, require_columns
+from nnmatch.support.arrays import Floats
 
 
 class TableRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nnmatch.arrays import Floats, Ints
 from nnmatch.learners.canonical import canonical_order
 from nnmatch.learners.folds import N_FOLDS, deal_folds
 from nnmatch.learners.user_model import fit_weighted
-from nnmatch.runtime import Runtime
 from nnmatch.shift.weights import can_clip, tempered
+from nnmatch.support.arrays import Floats, Ints
+from nnmatch.support.runtime import Runtime
 
 CLIPS = (None, 20.0, 10.0, 5.0, 2.0)
 EXPONENTS = (1.0, 0.75, 0.5, 0.25, 0.0)

@@ -9,14 +9,11 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from nnmatch.arrays import Floats, effective_size
-from nnmatch.choices import brief, choose, flag, number_between
 from nnmatch.inputs.covariates import read_pair
 from nnmatch.inputs.encoding import Encoding
 from nnmatch.inputs.fields import Fields
 from nnmatch.inputs.tables import as_features, as_frame, is_table
 from nnmatch.learners import user_model
-from nnmatch.runtime import Runtime
 from nnmatch.shift import fitting
 from nnmatch.shift.callers import refuse_skipped_steps, whole_sample
 from nnmatch.shift.coverage import Coverage
@@ -30,6 +27,10 @@ from nnmatch.shift.weights import (
     new_ratio,
     tempered,
 )
+from nnmatch.support.arrays import Floats, effective_size
+from nnmatch.support.choices import choose, flag, number_between
+from nnmatch.support.runtime import Runtime
+from nnmatch.support.spelling import brief
 
 
 class CovariateShiftRegressor(TableRegressor):

@@ -9,18 +9,18 @@ import numpy as np
 import pandas as pd
 from scipy.special import rel_entr, xlogy
 
-from nnmatch.arrays import Floats, Ints, effective_size
-from nnmatch.blas import serial_blas
-from nnmatch.choices import choose, flag
 from nnmatch.display.shift_plot import plot_divergences, plot_shares
 from nnmatch.display.table import Table, number
 from nnmatch.inputs.covariates import Covariates, read_pair
 from nnmatch.inputs.tables import aligned, as_features, is_table
-from nnmatch.learners.binning import Binning
 from nnmatch.learners.canonical import canonical_order
-from nnmatch.runtime import Runtime
+from nnmatch.learners.trees.binning import Binning
 from nnmatch.shift.coverage import Coverage
 from nnmatch.shift.weights import evaluate, fitted_weights, is_known, known_weights, new_ratio
+from nnmatch.support.arrays import Floats, Ints, effective_size
+from nnmatch.support.blas import serial_blas
+from nnmatch.support.choices import choose, flag
+from nnmatch.support.runtime import Runtime
 
 _SHUFFLED_ROWS = 2000
 _N_BINS = 10

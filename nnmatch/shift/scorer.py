@@ -6,8 +6,8 @@ from typing import Any
 from sklearn import config_context
 from sklearn.metrics import get_scorer, get_scorer_names
 
-from nnmatch.choices import brief
 from nnmatch.shift.weights import is_known, known_weights
+from nnmatch.support.spelling import brief
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from math import ceil, inf, log
 
-from nnmatch.choices import number_between, whole_number
+from nnmatch.support.choices import number_between, whole_number
 
 _UNITS = 48  # the constant that the theory leaves open
 _WIDEST = 128

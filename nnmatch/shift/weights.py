@@ -7,12 +7,13 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from nnmatch.arrays import Floats
-from nnmatch.choices import brief, choose
 from nnmatch.ratios.choice import AutoDensityRatio
 from nnmatch.ratios.deep import DeepDensityRatio, scale_to_mean_one
 from nnmatch.ratios.matching import MatchingDensityRatio
-from nnmatch.runtime import Runtime
+from nnmatch.support.arrays import Floats
+from nnmatch.support.choices import choose
+from nnmatch.support.runtime import Runtime
+from nnmatch.support.spelling import brief
 
 
 def is_known(ratio: Any) -> bool:

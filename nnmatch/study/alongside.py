@@ -7,15 +7,15 @@ from typing import Any
 
 import pandas as pd
 
+from nnmatch.designs.schemes import SCHEMES
 from nnmatch.display.table import Table
-from nnmatch.effects.options import EffectOptions
-from nnmatch.exceptions import NnmatchWarning
+from nnmatch.estimation.options import EffectOptions
 from nnmatch.study.compare import DEFAULT_SCHEMES, compare
 from nnmatch.study.design import Design
 from nnmatch.study.effect import Effect
 from nnmatch.study.options import MATCHING, MATCHING_OPTIONS, DesignOptions
 from nnmatch.study.refusals import check_combination
-from nnmatch.weighting.schemes import SCHEMES
+from nnmatch.support.errors import NnmatchWarning
 
 _COMPARED = [
     "estimand", "estimate", "std_error", "conf_low", "conf_high", "max_smd", "ess_treated",

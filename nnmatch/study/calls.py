@@ -6,10 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from nnmatch.blas import serial_blas
-from nnmatch.effects.checks import checked_outcome
-from nnmatch.effects.options import EffectOptions
-from nnmatch.exceptions import unheard, warn
+from nnmatch.designs.fixed import implied_estimand
+from nnmatch.estimation.checks import checked_outcome
+from nnmatch.estimation.options import EffectOptions
 from nnmatch.inputs.outcome import with_outcome
 from nnmatch.inputs.sample import read_sample
 from nnmatch.inputs.tables import is_distributed, snapshot
@@ -19,7 +18,8 @@ from nnmatch.study.keywords import read_scheme, sort_options
 from nnmatch.study.options import OWN_WEIGHTS, DesignOptions
 from nnmatch.study.plan import make_plan, trimmed
 from nnmatch.study.refusals import check_combination
-from nnmatch.weighting.fixed import implied_estimand
+from nnmatch.support.blas import serial_blas
+from nnmatch.support.errors import unheard, warn
 
 
 def match(

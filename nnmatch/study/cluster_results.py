@@ -8,7 +8,7 @@ import pandas as pd
 
 from nnmatch.display.summary import Summarised, design_summary, effect_summary
 from nnmatch.display.table import Text
-from nnmatch.effects.scale import Estimate
+from nnmatch.estimation.scale import Estimate
 from nnmatch.study.diagnostics import Balance
 from nnmatch.study.inference import Inference, effect_row
 

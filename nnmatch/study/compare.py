@@ -9,20 +9,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nnmatch.blas import serial_blas
-from nnmatch.choices import brief, choose, some
+from nnmatch.designs.schemes import POPULATIONS
 from nnmatch.diagnostics.balance import ArmMoments, arm_moments
 from nnmatch.diagnostics.weights import relative_weights
-from nnmatch.effects.analysis import Analysis
-from nnmatch.effects.checks import checked_outcome
-from nnmatch.effects.options import EffectOptions
-from nnmatch.exceptions import NnmatchWarning, unheard, warn
+from nnmatch.estimation.analysis import Analysis
+from nnmatch.estimation.checks import checked_outcome
+from nnmatch.estimation.options import EffectOptions
 from nnmatch.inputs.columns import MAX_LEVELS
 from nnmatch.inputs.outcome import with_outcome
 from nnmatch.inputs.sample import Sample, read_sample
 from nnmatch.inputs.tables import snapshot
 from nnmatch.learners.outcome import OutcomeFit
-from nnmatch.runtime import Runtime
 from nnmatch.study.comparison import Comparison
 from nnmatch.study.design import Design
 from nnmatch.study.effect import Effect
@@ -32,7 +29,11 @@ from nnmatch.study.keywords import sort_options
 from nnmatch.study.options import MATCHING, DesignOptions
 from nnmatch.study.plan import Plan, make_plan, trimmed
 from nnmatch.study.refusals import check_combination, refuse_unused_categorical
-from nnmatch.weighting.schemes import POPULATIONS
+from nnmatch.support.blas import serial_blas
+from nnmatch.support.choices import choose
+from nnmatch.support.errors import NnmatchWarning, unheard, warn
+from nnmatch.support.runtime import Runtime
+from nnmatch.support.spelling import brief, some
 
 DEFAULT_SCHEMES = ("none", MATCHING, "ipw", "entropy", "cbps", "overlap")
 _COLUMNS = [

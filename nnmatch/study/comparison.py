@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nnmatch.arrays import Floats
-from nnmatch.choices import brief, choose, some
 from nnmatch.display import plots
 from nnmatch.display.table import Table
-from nnmatch.effects.contrasts import difference
+from nnmatch.estimation.contrasts import difference
 from nnmatch.study.effect import Effect
+from nnmatch.support.arrays import Floats
+from nnmatch.support.choices import choose
+from nnmatch.support.spelling import brief, some
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nnmatch.blas import serial_blas
 from nnmatch.display.summary import Summarised, design_summary
 from nnmatch.display.table import Text
-from nnmatch.effects.checks import checked_outcome
-from nnmatch.effects.options import EffectOptions
-from nnmatch.exceptions import unheard, warn
+from nnmatch.estimation.checks import checked_outcome
+from nnmatch.estimation.options import EffectOptions
 from nnmatch.study import diagnostics
 from nnmatch.study.effect import Effect
 from nnmatch.study.facts import design_facts
 from nnmatch.study.plan import Plan
+from nnmatch.support.blas import serial_blas
+from nnmatch.support.errors import unheard, warn
 
 MAX_PAIRS = 50_000_000
 

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nnmatch.arrays import Floats
-from nnmatch.blas import serial_blas
-from nnmatch.choices import choose, flag
 from nnmatch.diagnostics.weights import relative_weights, weight_table
 from nnmatch.display import plots
 from nnmatch.display.table import Table
 from nnmatch.study.plan import Plan
+from nnmatch.support.arrays import Floats
+from nnmatch.support.blas import serial_blas
+from nnmatch.support.choices import choose, flag
 
 _SCALES = {"ATT": "the treated's", "ATC": "the controls'"}
 

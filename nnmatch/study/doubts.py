@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from nnmatch.arrays import Floats, effective_size
-from nnmatch.choices import some
+from nnmatch.designs.base import Weighting
 from nnmatch.diagnostics.support import Support
-from nnmatch.effects.small_samples import few_weights
-from nnmatch.exceptions import CovariateWarning, NnmatchWarning, OverlapError, OverlapWarning
+from nnmatch.estimation.small_samples import few_weights
 from nnmatch.inputs.gaps import by_arm
 from nnmatch.inputs.sample import Sample
-from nnmatch.weighting.base import Weighting
+from nnmatch.support.arrays import Floats, effective_size
+from nnmatch.support.errors import CovariateWarning, NnmatchWarning, OverlapError, OverlapWarning
+from nnmatch.support.spelling import some
 
 _LARGE_GAP = 0.25  # standard deviations
 

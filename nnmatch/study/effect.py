@@ -9,9 +9,9 @@ import pandas as pd
 from nnmatch.display import plots
 from nnmatch.display.summary import effect_summary
 from nnmatch.display.table import Table, Text
-from nnmatch.effects.analysis import Analysis
-from nnmatch.effects.options import EffectOptions
-from nnmatch.effects.scale import Estimate
+from nnmatch.estimation.analysis import Analysis
+from nnmatch.estimation.options import EffectOptions
+from nnmatch.estimation.scale import Estimate
 from nnmatch.study import diagnostics
 from nnmatch.study.facts import design_facts, effect_facts
 from nnmatch.study.inference import Inference, effect_row

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nnmatch.choices import some
+from nnmatch.designs.fixed import implied_estimand
+from nnmatch.designs.schemes import SCHEMES
 from nnmatch.inputs.fields import Field
 from nnmatch.inputs.sample import Sample
 from nnmatch.study.design import Design
 from nnmatch.study.keywords import read_scheme
 from nnmatch.study.options import MATCHING, MATCHING_OPTIONS, DesignOptions
 from nnmatch.study.plan import Plan
-from nnmatch.weighting.fixed import implied_estimand
-from nnmatch.weighting.schemes import SCHEMES
+from nnmatch.support.spelling import some
 
 
 def read_entries(

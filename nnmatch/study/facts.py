@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from nnmatch.arrays import Floats
-from nnmatch.blas import serial_blas
 from nnmatch.diagnostics.balance import ArmMoments
 from nnmatch.display.summary import Facts
-from nnmatch.effects.conclusion import Conclusion
-from nnmatch.effects.options import EffectOptions
-from nnmatch.effects.scale import Estimate
+from nnmatch.estimation.conclusion import Conclusion
+from nnmatch.estimation.options import EffectOptions
+from nnmatch.estimation.scale import Estimate
 from nnmatch.inputs.sample import Roles
 from nnmatch.study.options import DesignOptions
 from nnmatch.study.plan import Plan
+from nnmatch.support.arrays import Floats
+from nnmatch.support.blas import serial_blas
 
 
 @serial_blas()

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 import pandas as pd
 
 from nnmatch.display.summary import Summarised
-from nnmatch.effects.scale import Estimate
+from nnmatch.estimation.scale import Estimate
 
 
 class Inference(Summarised):

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nnmatch.choices import choose
-from nnmatch.effects.options import EffectOptions
+from nnmatch.designs.fixed import read_own_weights
+from nnmatch.designs.schemes import SCHEMES
+from nnmatch.estimation.options import EffectOptions
 from nnmatch.inputs.sample import Roles
 from nnmatch.inputs.tables import column_names
-from nnmatch.runtime import Runtime
 from nnmatch.study.options import OWN_WEIGHTS, DesignOptions
-from nnmatch.weighting.fixed import read_own_weights
-from nnmatch.weighting.schemes import SCHEMES
+from nnmatch.support.choices import choose
+from nnmatch.support.runtime import Runtime
 
 
 def sort_options(options: dict[str, Any]) -> tuple[Roles, Runtime, dict[str, Any], dict[str, Any]]:

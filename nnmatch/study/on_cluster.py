@@ -6,21 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from nnmatch.choices import brief
+from nnmatch.designs.base import reweighted_arms
 from nnmatch.distributed.census import Wanted
 from nnmatch.distributed.effect import match_and_add_up, survey
-from nnmatch.effects.conclusion import conclude
-from nnmatch.effects.options import EffectOptions
-from nnmatch.effects.scale import check_scale
-from nnmatch.effects.small_samples import few_weights
-from nnmatch.exceptions import warn
+from nnmatch.estimation.conclusion import conclude
+from nnmatch.estimation.options import EffectOptions
+from nnmatch.estimation.scale import check_scale
+from nnmatch.estimation.small_samples import few_weights
 from nnmatch.inputs.sample import Roles
-from nnmatch.runtime import Runtime
 from nnmatch.study.cluster_results import ClusterDesign, ClusterEffect
 from nnmatch.study.doubts import judge_overlap
 from nnmatch.study.facts import balance_facts, effect_facts, role_facts
 from nnmatch.study.options import DesignOptions
-from nnmatch.weighting.base import reweighted_arms
+from nnmatch.support.errors import warn
+from nnmatch.support.runtime import Runtime
+from nnmatch.support.spelling import brief
 
 # The options that a cluster restricts, and the values that it takes; the default is first.
 SUPPORTED: dict[str, tuple[Any, ...]] = {

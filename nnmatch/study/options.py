@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from nnmatch.choices import brief, choose, flag, model_or_name, number_between, whole_number
+from nnmatch.designs.schemes import POPULATIONS, SCHEMES
 from nnmatch.neighbors.metric import METRICS
-from nnmatch.weighting.schemes import POPULATIONS, SCHEMES
+from nnmatch.support.choices import choose, flag, model_or_name, number_between, whole_number
+from nnmatch.support.spelling import brief
 
 MATCHING, OWN_WEIGHTS = "matching", "own weights"
 MATCHING_OPTIONS = ("n_matches", "metric", "exact", "caliper")

@@ -6,16 +6,16 @@ from typing import Any
 
 import pandas as pd
 
-from nnmatch.blas import serial_blas
-from nnmatch.choices import whole_number
 from nnmatch.display import plots
 from nnmatch.display.table import Table
-from nnmatch.effects.analysis import Analysis
-from nnmatch.effects.options import EffectOptions
-from nnmatch.exceptions import unheard
+from nnmatch.estimation.analysis import Analysis
+from nnmatch.estimation.options import EffectOptions
 from nnmatch.neighbors.count import smallest_pool
 from nnmatch.study.facts import balance_facts
 from nnmatch.study.plan import Plan, make_plan
+from nnmatch.support.blas import serial_blas
+from nnmatch.support.choices import whole_number
+from nnmatch.support.errors import unheard
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -6,27 +6,27 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from nnmatch.arrays import Bools, Floats
+from nnmatch.designs.base import Request, Weighting
+from nnmatch.designs.fixed import own_weights
+from nnmatch.designs.matching import matching
+from nnmatch.designs.schemes import SCHEMES
+from nnmatch.designs.trimming import trim
 from nnmatch.diagnostics.balance import ArmMoments, arm_moments
 from nnmatch.diagnostics.strata import with_strata
 from nnmatch.diagnostics.support import Support
-from nnmatch.effects.analysis import Analysis, analyse
-from nnmatch.effects.options import EffectOptions
-from nnmatch.exceptions import NnmatchWarning
+from nnmatch.estimation.analysis import Analysis, analyse
+from nnmatch.estimation.options import EffectOptions
 from nnmatch.inputs.covariates import Covariates
 from nnmatch.inputs.outcome import Outcome, with_outcome
 from nnmatch.inputs.sample import Sample
 from nnmatch.learners.folds import mean_over_equal_rows
 from nnmatch.learners.outcome import OutcomeFit
-from nnmatch.runtime import Runtime
 from nnmatch.study.doubts import heavy_weights, imbalance, judge_overlap, unclustered
 from nnmatch.study.options import MATCHING, OWN_WEIGHTS, DesignOptions
 from nnmatch.study.refusals import check_combination
-from nnmatch.weighting.base import Request, Weighting
-from nnmatch.weighting.fixed import own_weights
-from nnmatch.weighting.matching import matching
-from nnmatch.weighting.schemes import SCHEMES
-from nnmatch.weighting.trimming import trim
+from nnmatch.support.arrays import Bools, Floats
+from nnmatch.support.errors import NnmatchWarning
+from nnmatch.support.runtime import Runtime
 
 
 @dataclass(frozen=True, eq=False)

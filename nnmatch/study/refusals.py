@@ -3,11 +3,11 @@
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
-from nnmatch.choices import some
-from nnmatch.effects.options import EffectOptions
+from nnmatch.designs.schemes import SCHEMES
+from nnmatch.estimation.options import EffectOptions
 from nnmatch.inputs.sample import Roles
 from nnmatch.study.options import MATCHING, DesignOptions
-from nnmatch.weighting.schemes import SCHEMES
+from nnmatch.support.spelling import some
 
 
 @dataclass(frozen=True)

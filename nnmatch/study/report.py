@@ -9,10 +9,10 @@ import numpy as np
 
 from nnmatch import __version__
 from nnmatch.display.report import page
-from nnmatch.files import replacing
 from nnmatch.study.alongside import alongside
 from nnmatch.study.effect import Effect
 from nnmatch.study.reproduction import given_options, python_call
+from nnmatch.support.atomic import replacing
 
 _LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "numba", "matplotlib")
 

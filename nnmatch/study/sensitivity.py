@@ -7,14 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nnmatch.arrays import Floats
-from nnmatch.blas import serial_blas
-from nnmatch.choices import number_between, some
 from nnmatch.display import plots
 from nnmatch.display.table import Table, number
-from nnmatch.effects.analysis import Analysis
-from nnmatch.effects.options import EffectOptions
-from nnmatch.effects.sensitivity import (
+from nnmatch.estimation.analysis import Analysis
+from nnmatch.estimation.options import EffectOptions
+from nnmatch.estimation.sensitivity import (
     OmittedVariable,
     counterpart_weights,
     effect_e_values,
@@ -22,9 +19,13 @@ from nnmatch.effects.sensitivity import (
     weight_variation,
 )
 from nnmatch.inputs.tables import column_names
+from nnmatch.learners.index.propensity import fit_link
 from nnmatch.learners.outcome import fit_outcome
-from nnmatch.learners.propensity import fit_link
 from nnmatch.study.plan import Plan
+from nnmatch.support.arrays import Floats
+from nnmatch.support.blas import serial_blas
+from nnmatch.support.choices import number_between
+from nnmatch.support.spelling import some
 
 _GRID = 60
 

@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nnmatch.blas import serial_blas
-from nnmatch.choices import brief, some
 from nnmatch.display import plots
 from nnmatch.display.table import Table, number
-from nnmatch.effects.analysis import Analysis
-from nnmatch.effects.checks import checked_outcome
-from nnmatch.effects.contrasts import heterogeneity, joint_covariance
-from nnmatch.effects.options import EffectOptions
-from nnmatch.exceptions import CovariateWarning, warn
+from nnmatch.estimation.analysis import Analysis
+from nnmatch.estimation.checks import checked_outcome
+from nnmatch.estimation.contrasts import heterogeneity, joint_covariance
+from nnmatch.estimation.options import EffectOptions
 from nnmatch.inputs.gaps import by_arm
 from nnmatch.study.facts import balance_facts
 from nnmatch.study.plan import Plan, make_plan
+from nnmatch.support.blas import serial_blas
+from nnmatch.support.errors import CovariateWarning, warn
+from nnmatch.support.spelling import brief, some
 
 MAX_SUBGROUPS = 100
 

@@ -7,14 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nnmatch.blas import serial_blas
-from nnmatch.choices import brief, flag
 from nnmatch.display.summary import estimate_lines, render
 from nnmatch.display.table import Text
-from nnmatch.effects.analysis import analyse
-from nnmatch.effects.options import EffectOptions
-from nnmatch.effects.scale import Estimate
-from nnmatch.exceptions import warn
+from nnmatch.estimation.analysis import analyse
+from nnmatch.estimation.options import EffectOptions
+from nnmatch.estimation.scale import Estimate
 from nnmatch.inputs.columns import measurements
 from nnmatch.inputs.covariates import read_pair
 from nnmatch.inputs.fields import Field
@@ -32,6 +29,10 @@ from nnmatch.study.keywords import sort_options
 from nnmatch.study.options import DesignOptions
 from nnmatch.study.plan import make_plan
 from nnmatch.study.refusals import check_combination
+from nnmatch.support.blas import serial_blas
+from nnmatch.support.choices import flag
+from nnmatch.support.errors import warn
+from nnmatch.support.spelling import brief
 
 _IN_TARGET = "(in target)"
 

@@ -1,0 +1,43 @@
+"""Entropy balancing (Hainmueller 2012): the evenest weights that give an arm the target's means."""
+
+import numpy as np
+
+from nnmatch.designs.base import Estimated, Request, Weighting, reweighted_arms
+from nnmatch.learners.index.model import IndexFit, fit_index
+from nnmatch.learners.index.newton import Loss, bounded_exp
+from nnmatch.support.arrays import Floats
+from nnmatch.support.errors import FitError
+from nnmatch.support.spelling import some
+
+
+def entropy(request: Request) -> Weighting:
+    sample = request.sample
+    target = sample.target(request.estimand)
+    weights, estimated = target, []
+    for arm in reweighted_arms(request.estimand):
+        members = sample.treated == arm
+        base = sample.survey * members
+        fit = solve_balance(request, _dual_loss(base * (target.sum() / base.sum()), target))
+        weights = np.where(members, fit.curvature, weights)
+        estimated.append(Estimated(fit, members.astype(np.float64)))
+    return Weighting(weights, target, estimated=tuple(estimated))
+
+
+def solve_balance(request: Request, loss: Loss, intercept: float = 0.0) -> IndexFit:
+    """Minimise a loss whose gradient is the imbalance."""
+    fit = fit_index(request.sample.covariates, loss, request.runtime, intercept)
+    if not np.abs(fit.imbalance).max() <= 1e-9 * fit.curvature.mean():
+        raise FitError(
+            "Balance is infeasible: no positive weights equalise the means of "
+            f"{some(fit.names_along(fit.coefficients))}. Remove or coarsen those covariates, "
+            "choose another estimand, pass `trim`, or use overlap weights."
+        )
+    return fit
+
+
+def _dual_loss(base: Floats, target: Floats) -> Loss:
+    def loss(index: Floats, rows: slice) -> tuple[Floats, Floats, Floats]:
+        weights = base[rows] * bounded_exp(index)
+        return weights - target[rows] * index, weights - target[rows], weights
+
+    return loss

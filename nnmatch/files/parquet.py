@@ -1,0 +1,29 @@
+"""A Parquet file, or a folder of them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import pyarrow.parquet as pq
+
+from nnmatch.files.header import Row, locate
+from nnmatch.files.records import Cells, Layout, numbered
+
+FLAGS = ()
+
+
+def header(path: Path, layout: Layout) -> Row:
+    if not (names := list(pq.ParquetDataset(path).schema.names)):
+        raise ValueError("this folder holds no Parquet files; name a file, or a folder of them.")
+    return names
+
+
+def spellings(path: Path, names: Sequence[str], layout: Layout) -> list[str]:
+    """The names as the file has them."""
+    heads = header(path, layout)
+    return [heads[j] for j in locate(heads, names, layout.duplicate_columns).values()]
+
+
+def read(path: Path, names: Sequence[str], layout: Layout) -> Cells:
+    table = pq.read_table(path, columns=spellings(path, names, layout))
+    frame = table.to_pandas(ignore_metadata=True, integer_object_nulls=True)
+    return Cells(numbered(frame.set_axis(list(names), axis=1)))

@@ -1,0 +1,1 @@
+"""Models of a linear index: logit, probit and the balancing losses."""

@@ -1,0 +1,75 @@
+"""Models whose convex loss depends on a linear index: logit, probit and the balancing losses."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from nnmatch.inputs.covariates import Covariates
+from nnmatch.learners.index.newton import Loss, descend
+from nnmatch.support.arrays import Floats, whitener
+from nnmatch.support.runtime import Runtime
+
+
+@dataclass(frozen=True, eq=False)
+class IndexFit:
+    """The coefficients are those of an intercept and of uncorrelated columns of variance 1."""
+
+    covariates: Covariates
+    mixing: Floats  # from the covariates' regressors to those columns
+    coefficients: Floats
+    gradient: Floats  # of each row's loss, in its index
+    curvature: Floats
+    imbalance: Floats  # the mean gradient in the coefficients, which is 0 at a solution
+    information: Floats
+
+    def index_at(self, coefficients: Floats) -> Floats:
+        """Given coefficients, or several rows of them."""
+        return coefficients @ self.mixing.T @ self.covariates.regressors.T
+
+    @cached_property
+    def inverse_information(self) -> Floats:
+        root = whitener(self.information, 1e-15)
+        return root @ root.T
+
+    @property
+    def next_step(self) -> Floats:
+        """Newton's next step. It stays large when the coefficients run off to infinity."""
+        return -len(self.gradient) * self.inverse_information @ self.imbalance
+
+    def influence(self, sensitivity: Floats) -> Floats:
+        """Each row's effect, through the fit, on a number with these slopes in the index."""
+        slopes = sensitivity @ self.covariates.regressors @ self.mixing
+        effects = self.index_at(-slopes @ self.inverse_information)
+        effects *= self.gradient
+        return effects
+
+    def names_along(self, direction: Floats) -> list[Hashable]:
+        """The covariates that make up most of a direction in the coefficients."""
+        loadings = np.abs(self.covariates.whitening @ direction[1:])
+        largest = np.argsort(-loadings)
+        return self.covariates.names_of(largest[loadings[largest] >= 0.3 * loadings.max()])
+
+
+def fit_index(
+    covariates: Covariates, loss: Loss, runtime: Runtime, intercept: float = 0.0
+) -> IndexFit:
+    """`intercept` is a first guess."""
+    basis, whitening, least = covariates.regressors, covariates.whitening, np.inf
+    (n, p), mixing = basis.shape, np.zeros(np.add(whitening.shape, 1))
+    mixing[0, 0], mixing[1:, 1:] = 1, whitening
+    for fit in descend(basis, loss, intercept * mixing[0], runtime, mixing=mixing):
+        imbalance = np.abs(fit.gradient).max() / n
+        if imbalance < 1e-11 or least <= imbalance < 1e-9:  # or rounding allows no better
+            break
+        least = imbalance
+    (gradient, curvature), slopes = np.empty((2, n)), mixing @ fit.coefficients
+
+    def fill(rows: slice) -> None:
+        _, gradient[rows], curvature[rows] = loss(basis[rows] @ slopes, rows)
+
+    runtime.over_rows(fill, n, p)
+    return IndexFit(
+        covariates, mixing, fit.coefficients, gradient, curvature, fit.gradient / n, fit.information
+    )

@@ -1,0 +1,1 @@
+"""What every layer needs: errors, notes, threads, the compiler and atomic writes."""

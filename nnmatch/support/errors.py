@@ -1,0 +1,50 @@
+"""Errors and warnings. Every error about data or options is a ``ValueError``."""
+
+import contextlib
+import os
+import sys
+import warnings
+from collections.abc import Iterable
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+class OverlapError(ValueError):
+    """Much of the target population has no comparable rows to learn from."""
+
+
+class FitError(ValueError):
+    """Weights do not exist for these data: separation, or balance that cannot be reached."""
+
+
+class NnmatchWarning(UserWarning):
+    """The base of this package's warnings."""
+
+
+class OverlapWarning(NnmatchWarning):
+    """Part of the answer rests on extrapolation."""
+
+
+class CovariateWarning(NnmatchWarning):
+    """A covariate is redundant, stays unbalanced, or gives away the outcome or a grouping."""
+
+
+class SmallSampleWarning(NnmatchWarning):
+    """There are too few units or clusters for the interval to be reliable."""
+
+
+def unheard(
+    doubts: Iterable[NnmatchWarning], heard: Iterable[NnmatchWarning]
+) -> tuple[NnmatchWarning, ...]:
+    known = set(map(str, heard))
+    return tuple(doubt for doubt in doubts if str(doubt) not in known)
+
+
+def warn(*doubts: NnmatchWarning) -> None:
+    """Issue warnings at the user's line, however deep in the package they arose."""
+    ours = _PACKAGE, contextlib.__file__  # which wraps the public calls
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(ours):
+        frame, level = frame.f_back, level + 1
+    for doubt in doubts:
+        warnings.warn(doubt, stacklevel=level)

@@ -1,0 +1,37 @@
+"""What a study has to tell its reader, beside the numbers."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+
+from nnmatch.support.errors import NnmatchWarning, warn
+
+
+@dataclass(frozen=True)
+class Note:
+    """Two notes are the same if their kind and facts are; no code reads the sentence."""
+
+    kind: str
+    text: str = field(compare=False)
+    category: type[NnmatchWarning] | None = None  # None for a remark that is not a warning
+    facts: Hashable = None
+
+
+Notes = tuple[Note, ...]
+
+
+def remarks(notes: Iterable[Note]) -> list[str]:
+    return [note.text for note in notes if note.category is None]
+
+
+def warnings_in(notes: Iterable[Note]) -> list[str]:
+    return [note.text for note in notes if note.category is not None]
+
+
+def new_notes(notes: Iterable[Note], known: Iterable[Note]) -> Notes:
+    seen = set(known)
+    return tuple(note for note in dict.fromkeys(notes) if note not in seen)
+
+
+def announce(notes: Iterable[Note]) -> None:
+    """Issue the warnings among the notes. Only public calls do this."""
+    warn(*(note.category(note.text) for note in notes if note.category is not None))
