@@ -14,21 +14,19 @@ from nnmatch.support.errors import (
 
 if TYPE_CHECKING:
     from nnmatch import datasets
+    from nnmatch.api import compare, estimate_effect, match, report, weight
     from nnmatch.ratios.choice import AutoDensityRatio
     from nnmatch.ratios.deep import DeepDensityRatio
     from nnmatch.ratios.matching import MatchingDensityRatio
+    from nnmatch.results.design import Design
+    from nnmatch.results.effect import Effect
     from nnmatch.shift.callers import Unsplit
     from nnmatch.shift.deep_regressor import DeepReLURegressor
     from nnmatch.shift.regressor import CovariateShiftRegressor
     from nnmatch.shift.report import shift_report
     from nnmatch.shift.scorer import ImportanceWeightedScorer
     from nnmatch.shift.sizes import unlabelled_rows_needed
-    from nnmatch.study.calls import estimate_effect, match, weight
-    from nnmatch.study.compare import compare
-    from nnmatch.study.design import Design
-    from nnmatch.study.effect import Effect
-    from nnmatch.study.report import report
-    from nnmatch.study.target_mean import target_mean
+    from nnmatch.shift.target_mean import target_mean
 
 __version__ = "0.2.0"
 
@@ -43,14 +41,14 @@ _HOMES = {
     "shift_report": "shift.report",
     "unlabelled_rows_needed": "shift.sizes",
     "MatchingDensityRatio": "ratios.matching",
-    "Design": "study.design",
-    "Effect": "study.effect",
-    "compare": "study.compare",
-    "estimate_effect": "study.calls",
-    "match": "study.calls",
-    "report": "study.report",
-    "target_mean": "study.target_mean",
-    "weight": "study.calls",
+    "Design": "results.design",
+    "Effect": "results.effect",
+    "compare": "api",
+    "estimate_effect": "api",
+    "match": "api",
+    "report": "api",
+    "target_mean": "shift.target_mean",
+    "weight": "api",
 }
 
 __all__ = [

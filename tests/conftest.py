@@ -57,6 +57,17 @@ def weight(data, scheme="ipw", **options):
     return nnmatch.weight(data, scheme=scheme, **ROLES | options)
 
 
+def all_refusals():
+    """Every refused combination, as its message words it."""
+    from nnmatch.designs.options import DesignOptions
+    from nnmatch.estimation.options import EffectOptions
+    from nnmatch.inputs.study import Roles
+    from nnmatch.refusals import refusals
+
+    roles = Roles(treatment="d", covariates=X)
+    return refusals(roles, DesignOptions(scheme="cbps"), EffectOptions(), 2)
+
+
 def answer(fit):
     return fit.estimate, fit.std_error
 

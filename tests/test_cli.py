@@ -15,7 +15,7 @@ from python_calamine import CalamineWorkbook
 
 import nnmatch
 from nnmatch.cli import main, writing
-from nnmatch.estimation.scale import SCALES
+from nnmatch.estimation.estimates import SCALES
 from nnmatch.learners.outcome import MODELS
 from nnmatch.neighbors.metric import METRICS
 

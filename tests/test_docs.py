@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from nnmatch.study.refusals import REFUSALS
+from tests.conftest import all_refusals
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -32,8 +32,8 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_manual_lists_every_refused_combination():
-    manual = (ROOT / "docs" / "api.md").read_text("utf-8").replace("`", "")
-    assert [r.combination for r in REFUSALS if r.combination not in manual] == []
+    manual = (ROOT / "docs" / "api.md").read_text("utf-8")
+    assert [r.combination for r in all_refusals() if r.combination not in manual] == []
 
 
 def test_ci_runs_the_readmes_test_command():

@@ -21,8 +21,11 @@ LAYERS = [
     "diagnostics",
     "estimation",
     "distributed",
+    "refusals",
+    "pipeline",
+    "results",
     "shift",
-    "study",
+    "api",
     "cli",
     "__main__",
 ]

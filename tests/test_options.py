@@ -9,8 +9,7 @@ import pytest
 from sklearn.linear_model import Ridge
 
 import nnmatch
-from nnmatch.study.refusals import REFUSALS
-from tests.conftest import ROLES, answer, simulate, weight
+from tests.conftest import ROLES, all_refusals, answer, simulate, weight
 
 DATA = simulate(200).assign(z=lambda t: t.y / 20, z_gaps=lambda t: t.y_gaps / 20)
 MATCHING = {
@@ -51,7 +50,7 @@ EQUAL = {
     ("entropy", "matched-linear"): "entropy",
     ("trim", "probit"): "trim",  # both links keep the same rows here; see the test below
 }
-MESSAGES = {f"Cannot use {r.combination}: {r.reason_and_remedy}." for r in REFUSALS}
+MESSAGES = {f"Cannot use {r.combination}: {r.reason_and_remedy}." for r in all_refusals()}
 
 
 def can_be_written(first, second):

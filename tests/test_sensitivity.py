@@ -106,7 +106,7 @@ def test_all_the_covariates_as_one_benchmark(data, model):
 def test_a_cross_fitted_benchmark_compares_like_with_like(data):
     data["y"] -= 0.5 * data.x1  # so that the share stays below its cap of 1
     fits = [effect(data, outcome_model="quadratic", cross_fit=2, adjust=a) for a in (X, X[1:])]
-    long, short = (np.sum(fit._analysis.scores.residuals**2) for fit in fits)
+    long, short = (np.sum(fit._analysis.residuals**2) for fit in fits)
     table = fits[0].sensitivity(benchmarks="x1").to_frame()
     assert table.cf_y["like x1"] == pytest.approx(short / long - 1)
 

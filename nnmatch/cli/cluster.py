@@ -7,10 +7,10 @@ import nnmatch
 from nnmatch.cli import flags
 from nnmatch.cli.printing import show_json, show_text
 from nnmatch.cli.studies import wanted_columns
+from nnmatch.designs.options import MATCHING
 from nnmatch.files import parquet
 from nnmatch.files.records import Layout
 from nnmatch.files.table import naming
-from nnmatch.study.options import MATCHING
 from nnmatch.support.spelling import flag_of
 
 

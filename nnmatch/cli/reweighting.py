@@ -14,7 +14,7 @@ from nnmatch.files.header import fold
 from nnmatch.files.labels import align
 from nnmatch.files.records import Layout, Wanted
 from nnmatch.files.table import column_names, read_table, refuse_unused_flags
-from nnmatch.study.facts import estimate_facts
+from nnmatch.results.facts import estimate_facts
 from nnmatch.support.spelling import some
 
 File = tuple[Path, Layout]

@@ -9,16 +9,15 @@ import pandas as pd
 import nnmatch
 from nnmatch.cli import flags, writing
 from nnmatch.cli.printing import records, show_json, show_text
-from nnmatch.designs.schemes import SCHEMES
+from nnmatch.designs.registry import MATCHING, MATCHING_OPTIONS, NAMES
 from nnmatch.files.header import MissingColumnsError
 from nnmatch.files.labels import treated_level
 from nnmatch.files.records import Layout, Wanted
 from nnmatch.files.table import Loaded, read_table, refuse_unused_flags
-from nnmatch.study.options import MATCHING, MATCHING_OPTIONS
 from nnmatch.support.spelling import brief, flag_of
 
 Options = dict[str, Any]
-_SCHEMES = (MATCHING, *SCHEMES)
+_SCHEMES = NAMES
 
 
 def effect(file: Path, options: Options, call: str) -> None:

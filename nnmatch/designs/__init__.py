@@ -1,1 +1,1 @@
-"""Ways to make the arms comparable. Each supplies weights; `schemes` lists them."""
+"""Ways to make the arms comparable. Each supplies weights; `registry` lists them."""

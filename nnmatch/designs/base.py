@@ -1,24 +1,28 @@
-"""What every scheme returns."""
+"""What every scheme is given, and what it returns."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 from nnmatch.designs.matches import Matches
+from nnmatch.designs.options import DesignOptions
+from nnmatch.inputs.arms import Estimand
 from nnmatch.inputs.sample import Sample
 from nnmatch.learners.index.model import IndexFit
 from nnmatch.learners.index.propensity import Propensity
-from nnmatch.support.arrays import Floats
-from nnmatch.support.runtime import Runtime
+from nnmatch.support.arrays import Floats, Ints
+from nnmatch.support.notes import Notes
+
+Search = Callable[..., Matches]  # with the arguments of `Matches.by_metric`
 
 
 @dataclass(frozen=True)
 class Request:
-    """What a scheme is asked for."""
-
     sample: Sample
-    estimand: str
-    propensity_model: Any
-    runtime: Runtime
+    estimand: Estimand
+    options: DesignOptions
+    positions: Ints  # of the sample's rows in the table
+    propensity: Callable[[], Propensity]  # fits the options' model, once for all who ask
+    search: Search
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,15 +36,17 @@ class Estimated:
 
 @dataclass(frozen=True, eq=False)
 class Weighting:
+    """Weights, their target, what their estimation adds, and how the rows depend on each other.
+
+    The last chooses the variance: rows are independent, unless `matches` reuse them.
+    """
+
     weights: Floats  # each row's weight within its arm
     target: Floats  # each row's weight in the population that the effect is about
     normalise: bool = True  # False when each arm's weights already estimate the target's total
     estimated: tuple[Estimated, ...] = ()
     propensity: Propensity | None = None
     matches: Matches | None = None
-    notes: tuple[str, ...] = ()
-
-
-def reweighted_arms(estimand: str) -> tuple[int, ...]:
-    """The arms that must stand in for other units: 0 is control, 1 is treated."""
-    return {"ATT": (0,), "ATC": (1,)}.get(estimand, (0, 1))
+    metric: str | None = None
+    n_unmatched: int = 0  # units of the estimand's population that the target leaves out
+    notes: Notes = ()

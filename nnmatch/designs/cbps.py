@@ -9,16 +9,17 @@ from nnmatch.support.arrays import Floats
 
 
 def cbps(request: Request) -> Weighting:
-    if request.estimand != "ATE":
+    if request.estimand.population is not None:
         return entropy(request)  # for one arm's population the two solve the same equations
-    survey, side = request.sample.survey, np.where(request.sample.treated, 1.0, -1.0)
+    arms, survey = request.sample.arms, request.sample.survey
+    side = np.where(arms.members[1], 1.0, -1.0)
 
     def loss(index: Floats, rows: slice) -> tuple[Floats, Floats, Floats]:
         margin = side[rows] * index
         excess = survey[rows] * bounded_exp(-margin)
         return excess - survey[rows] * margin, -side[rows] * (survey[rows] + excess), excess
 
-    control, treated = np.bincount(request.sample.treated, survey)
+    control, treated = arms.sums(survey)
     fit = solve_balance(request, loss, np.log(treated / control))
     weights = survey + fit.curvature
     return Weighting(weights, survey, estimated=(Estimated(fit, -side * fit.curvature / weights),))

@@ -11,17 +11,18 @@ from nnmatch.designs.inverse_propensity import weights_from
 from nnmatch.learners.folds import mean_over_equal_rows
 from nnmatch.learners.index.propensity import fit_link
 from nnmatch.learners.networks.training import N_NETWORKS
+from nnmatch.support.spelling import setting
 
 
 def deep(request: Request) -> Weighting:
     from nnmatch.ratios.deep import DeepDensityRatio
 
-    sample, runtime = request.sample, request.runtime
-    values, treated = sample.covariates.values, sample.treated
-    if (fewest := np.bincount(treated).min()) < N_NETWORKS or not values.shape[1]:
+    sample, runtime = request.sample, request.sample.runtime
+    values, treated = sample.covariates.values, sample.arms.members[1]
+    if (fewest := sample.arms.sizes.min()) < N_NETWORKS or not values.shape[1]:
         raise ValueError(
-            f"scheme='deep' needs a covariate and {N_NETWORKS} units in each arm, and one arm has "
-            f"{fewest}; use another scheme."
+            f"{setting('scheme', 'deep')} needs a covariate and {N_NETWORKS} units in each arm, "
+            f"and one arm has {fewest}; use another scheme."
         )
     model = DeepDensityRatio(
         random_state=runtime.random_state, n_jobs=runtime.n_jobs, progress=runtime.progress

@@ -2,20 +2,20 @@
 
 import numpy as np
 
-from nnmatch.designs.base import Estimated, Request, Weighting, reweighted_arms
+from nnmatch.designs.base import Estimated, Request, Weighting
 from nnmatch.learners.index.model import IndexFit, fit_index
 from nnmatch.learners.index.newton import Loss, bounded_exp
 from nnmatch.support.arrays import Floats
 from nnmatch.support.errors import FitError
-from nnmatch.support.spelling import some
+from nnmatch.support.spelling import option, some
 
 
 def entropy(request: Request) -> Weighting:
     sample = request.sample
     target = sample.target(request.estimand)
     weights, estimated = target, []
-    for arm in reweighted_arms(request.estimand):
-        members = sample.treated == arm
+    for arm in request.estimand.reweighted_arms:
+        members = sample.arms.members[arm]
         base = sample.survey * members
         fit = solve_balance(request, _dual_loss(base * (target.sum() / base.sum()), target))
         weights = np.where(members, fit.curvature, weights)
@@ -25,12 +25,12 @@ def entropy(request: Request) -> Weighting:
 
 def solve_balance(request: Request, loss: Loss, intercept: float = 0.0) -> IndexFit:
     """Minimise a loss whose gradient is the imbalance."""
-    fit = fit_index(request.sample.covariates, loss, request.runtime, intercept)
+    fit = fit_index(request.sample.covariates, loss, request.sample.runtime, intercept)
     if not np.abs(fit.imbalance).max() <= 1e-9 * fit.curvature.mean():
         raise FitError(
             "Balance is infeasible: no positive weights equalise the means of "
             f"{some(fit.names_along(fit.coefficients))}. Remove or coarsen those covariates, "
-            "choose another estimand, pass `trim`, or use overlap weights."
+            f"choose another estimand, pass {option('trim')}, or use overlap weights."
         )
     return fit
 

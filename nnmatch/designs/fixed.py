@@ -9,10 +9,10 @@ import pandas as pd
 from nnmatch.designs.base import Request, Weighting
 from nnmatch.inputs.columns import measurements
 from nnmatch.inputs.fields import Field
-from nnmatch.inputs.gaps import by_arm
 from nnmatch.inputs.sample import Sample
 from nnmatch.support.arrays import Floats
-from nnmatch.support.spelling import brief
+from nnmatch.support.notes import Note
+from nnmatch.support.spelling import option
 
 
 def unweighted(request: Request) -> Weighting:
@@ -42,26 +42,28 @@ def read_own_weights(table: pd.DataFrame, weights: Any) -> Floats:
     return measurements(Field(pd.Series(weights, name="scheme")), "weight").copy()
 
 
-def implied_estimand(sample: Sample, per_input_row: Floats) -> str:
-    """Weights that leave one arm as it is, and not the other, aim at that arm."""
-    weights = per_input_row[sample.rows]
-    control, treated = (np.ptp(weights[sample.treated == arm]) == 0 for arm in (0, 1))
-    return "ATE" if control == treated else "ATT" if treated else "ATC"
+def implied_estimand(sample: Sample, weights: Floats) -> str:
+    """Weights that leave one arm as it is, and no other, aim at that arm."""
+    even = [arm for arm, rows in enumerate(sample.arms.members) if np.ptp(weights[rows]) == 0]
+    if even == [sample.arms.treated]:
+        return "ATT"
+    return "ATC" if even == [0] else "ATE"
 
 
-def own_weights(request: Request, per_input_row: Floats) -> Weighting:
-    sample = request.sample
-    weights = per_input_row[sample.rows]
-    if (bad := ~(np.isfinite(weights) & (weights >= 0))).any():
+def own_weights(request: Request) -> Weighting:
+    sample, weights = request.sample, request.options.own_weights[request.positions]
+    if invalid := sample.arms.count(~(np.isfinite(weights) & (weights >= 0))):
         raise ValueError(
-            f"The weights are missing, infinite or negative in {by_arm(bad, sample.treated)}; "
+            f"The weights are missing, infinite or negative in {invalid}; "
             "give every row a weight of 0 or more."
         )
-    if not (weights[sample.treated].any() and weights[~sample.treated].any()):
-        raise ValueError("The weights are 0 for a whole arm; both arms need some weight.")
-    notes = ["The standard error treats the given weights as known."]
-    if (survey := sample.roles.sample_weight) is not None:
-        notes.append(
-            f"The given weights are multiplied by {brief(survey)}, so they must not include it."
+    if not sample.arms.sums(weights).all():
+        raise ValueError("The weights are 0 for a whole arm; each arm needs some weight.")
+    notes = [Note("known weights", "The standard error treats the given weights as known.")]
+    if sample.has_survey_weights:
+        text = (
+            f"The given weights are multiplied by {option('sample_weight')}, "
+            "so they must not include it."
         )
+        notes.append(Note("multiplied weights", text))
     return Weighting(weights * sample.survey, sample.target(request.estimand), notes=tuple(notes))

@@ -1,42 +1,54 @@
-"""Inverse-propensity and overlap weights: h(e) / e for the treated, h(e) / (1 - e) for controls."""
+"""Inverse-propensity and overlap weights: the population's tilt over the chance of one's arm."""
 
 import numpy as np
 
 from nnmatch.designs.base import Estimated, Request, Weighting
-from nnmatch.learners.index.propensity import Propensity, propensity
-
-SEPARATION_REMEDY = "Remove or merge those covariates, choose another estimand, or pass `trim`."
+from nnmatch.inputs.arms import Estimand
+from nnmatch.learners.index.propensity import Propensity
+from nnmatch.support.arrays import Floats
+from nnmatch.support.notes import Note, Notes
+from nnmatch.support.spelling import option
 
 
 def inverse_propensity(request: Request) -> Weighting:
-    return weights_from(
-        request, propensity(request.sample, request.propensity_model, request.runtime)
-    )
+    return weights_from(request, request.propensity())
+
+
+def separation_remedy() -> str:
+    return f"Remove or merge those covariates, choose another estimand, or pass {option('trim')}."
 
 
 def weights_from(request: Request, model: Propensity) -> Weighting:
     sample, estimand = request.sample, request.estimand
-    is_overlap, target = estimand == "ATO", sample.target(estimand)
-    own = np.where(sample.treated, model.score, model.complement)
-    model.refuse_separation(
-        ((target > 0) & (not is_overlap)) | (own == 0), "treatment", SEPARATION_REMEDY
-    )
-    tilt, estimated, notes = sample.survey * model.tilt(estimand), [], []
-    if model.fit is None or model.slope is None:
-        notes.append("The standard error treats the classifier's scores as known.")
+    target, own_chance = sample.target(estimand), sample.arms.own(model.chances)
+    # Overlap weights give no weight to a row whose arm is certain, so it does no harm.
+    matters = own_chance == 0 if estimand.is_overlap else (own_chance == 0) | (target > 0)
+    model.refuse_separation(matters, "treatment", separation_remedy())
+
+    tilt = model.tilt(estimand)
+    estimated: tuple[Estimated, ...] = ()
+    notes: Notes = ()
+    if model.fit is None:
+        text = "The standard error treats the classifier's scores as known."
+        notes = (Note("known scores", text),)
     else:
-        # The slopes, in the index, of the logarithms of the tilt and of the weight.
-        of_tilt = (estimand in ("ATT", "ATO")) / model.score - (
-            estimand in ("ATC", "ATO")
-        ) / model.complement
-        of_tilt *= model.slope
-        of_weight = of_tilt + (1.0 - 2.0 * sample.treated) * model.slope / own
-        estimated.append(Estimated(model.fit, of_weight, of_tilt if is_overlap else None))
+        log_slopes = [model.log_slopes(arm) for arm in range(len(sample.arms))]
+        of_tilt = _log_slope_of_tilt(estimand, tilt, model.chances, log_slopes)
+        of_weight = of_tilt - sample.arms.own(log_slopes)
+        estimated = (Estimated(model.fit, of_weight, of_tilt if estimand.is_overlap else None),)
     return Weighting(
-        tilt / own,
-        tilt if is_overlap else target,
-        normalise=is_overlap,
-        estimated=tuple(estimated),
+        sample.survey * tilt / own_chance,
+        sample.survey * tilt if estimand.is_overlap else target,
+        normalise=estimand.is_overlap,
+        estimated=estimated,
         propensity=model,
-        notes=tuple(notes),
+        notes=notes,
     )
+
+
+def _log_slope_of_tilt(
+    estimand: Estimand, tilt: Floats, chances: Floats, log_slopes: list[Floats]
+) -> Floats:
+    if estimand.is_overlap:
+        return np.sum([tilt / e * slope for e, slope in zip(chances, log_slopes, strict=True)], 0)  # type: ignore[no-any-return]
+    return np.zeros(1) if estimand.population is None else log_slopes[estimand.population]

@@ -1,20 +1,23 @@
-"""The matches between two arms, and the sums that run along them."""
+"""The matches into each arm, and the sums that run along them."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
+from nnmatch.inputs.sample import Sample
 from nnmatch.neighbors.balls import Balls, find_balls
+from nnmatch.neighbors.metric import Metric
 from nnmatch.neighbors.points import Points
 from nnmatch.support.arrays import Bools, Floats, Ints, blocks
-from nnmatch.support.runtime import Runtime
+from nnmatch.support.spelling import option, setting
 
 
 @dataclass(frozen=True, eq=False)
 class Side:
-    """One direction: every unit of the other arm asks for matches among this arm's donors."""
+    """The matches into one arm, of the target's units in all the others."""
 
     donors: Ints
     askers: Ints
@@ -22,45 +25,72 @@ class Side:
     mass: Floats  # per asker: its matches' total survey weight
 
 
+class Neighbourhoods(NamedTuple):
+    """Per row: over itself and its nearest others in its arm. The size is 0 if not searched."""
+
+    size: Floats
+    mean: Floats
+    mean_square: Floats
+
+
 @dataclass(frozen=True, eq=False)
 class Matches:
+    sample: Sample
     points: Points
-    arms: tuple[Points, Points]
-    treated: Bools
-    survey: Floats | None
+    pools: tuple[Points, ...]  # each arm's points, which keep their tree for later searches
     n_matches: int
-    metric: str
     sides: dict[int, Side]  # by donor arm
-    runtime: Runtime
     _within: dict[Hashable, Balls] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def by_metric(
+        cls,
+        sample: Sample,
+        metric: Metric,
+        donor_arms: tuple[int, ...],
+        asking: Bools,
+        n_matches: int,
+        limit: Floats | None = None,
+    ) -> "Matches":
+        points = metric.points(sample.covariates.values, sample.strata.codes, sample.runtime)
+        return cls.find(sample, points, donor_arms, asking, n_matches, limit)
 
     @classmethod
     def find(
         cls,
+        sample: Sample,
         points: Points,
-        treated: Bools,
-        survey: Floats | None,
         donor_arms: tuple[int, ...],
+        asking: Bools,
         n_matches: int,
-        metric: str,
-        runtime: Runtime,
         limit: Floats | None = None,
     ) -> "Matches":
-        sides, arms = {}, (points[~treated], points[treated])
+        """Match the `asking` rows into each donor arm but their own, no farther than `limit`."""
+        members, survey = sample.arms.members, sample.given_survey
+        pools, sides = tuple(points[rows] for rows in members), {}
         for arm in donor_arms:
-            donors, askers = np.flatnonzero(treated == arm), np.flatnonzero(treated != arm)
+            is_asker = asking & ~members[arm]
+            donors, askers = np.flatnonzero(members[arm]), np.flatnonzero(is_asker)
+            whole_arms = [pools[a] for a, rows in enumerate(members) if (rows == is_asker).all()]
+            queries = whole_arms[0] if whole_arms else points[askers]
             reach = np.inf if limit is None else limit[askers]
-            balls = find_balls(arms[arm], arms[1 - arm], n_matches, runtime, reach, revisited=True)
+            balls = find_balls(
+                pools[arm], queries, n_matches, sample.runtime, reach, revisited=True
+            )
             mass = balls.size if survey is None else balls.gather(survey[None, donors])[0]
             sides[arm] = Side(donors, askers, balls, np.where(balls.size > 0, mass, np.inf))
-        return cls(points, arms, treated, survey, n_matches, metric, sides, runtime)
+        return cls(sample, points, pools, n_matches, sides)
 
-    def matched(self) -> Bools:
-        """The units that asked for matches and found some."""
-        found = np.zeros(len(self.treated), bool)
+    @property
+    def most_matches(self) -> int:
+        return int(max(side.balls.size.max() for side in self.sides.values()))
+
+    def unmatched(self) -> Bools:
+        """The units that found no match in an arm where they asked for one."""
+        lacking = np.zeros(len(self.points), bool)
         for side in self.sides.values():
-            found[side.askers] = side.balls.size > 0
-        return found
+            lacking[side.askers[side.balls.size == 0]] = True
+        return lacking
 
     @cached_property
     def received(self) -> Floats:
@@ -73,12 +103,12 @@ class Matches:
         return self._shares(2)
 
     def _shares(self, power: int) -> Floats:
-        uses = np.zeros(len(self.treated))
+        uses, survey = np.zeros(len(self.points)), self.sample.given_survey
         for side in self.sides.values():
-            if self.survey is not None:
-                shares = (self.survey[side.askers] / side.mass) ** power
+            if survey is not None:
+                shares = (survey[side.askers] / side.mass) ** power
                 uses[side.donors] = (
-                    side.balls.scatter(shares[None])[0] * self.survey[side.donors] ** power
+                    side.balls.scatter(shares[None])[0] * survey[side.donors] ** power
                 )
             elif power == 1 or (side.mass == self.n_matches).all():
                 uses[side.donors] = side.balls.uses / self.n_matches ** (power - 1)
@@ -93,61 +123,81 @@ class Matches:
         return side.balls.scatter(np.ones((1, len(side.askers))))[0]  # type: ignore[no-any-return]
 
     def mean_of_matches(self, values: Floats) -> Floats:
-        """For each row of values, and each unit: the mean over the unit's matches, or 0."""
-        means = np.zeros_like(values)
-        weighted = values if self.survey is None else values * self.survey
-        for side in self.sides.values():
-            means[:, side.askers] = side.balls.gather(weighted[:, side.donors]) / side.mass
+        """Shape (arms, rows): the mean value of each unit's matches in each arm, or 0."""
+        return self.means_of_matches(values[None])[0]  # type: ignore[no-any-return]
+
+    def means_of_matches(self, values: Floats) -> Floats:
+        """For several quantities at once, which are the first axis."""
+        means, survey = (
+            np.zeros((len(values), *self.sample.arms.members.shape)),
+            self.sample.given_survey,
+        )
+        weighted = values if survey is None else values * survey
+        for arm, side in self.sides.items():
+            means[:, arm, side.askers] = side.balls.gather(weighted[:, side.donors]) / side.mass
         return means
 
-    def mean_nearby(
+    def neighbourhoods(self, values: Floats, neighbors: int, wanted: Bools) -> Neighbourhoods:
+        """At the `wanted` rows, and perhaps at others."""
+        found, powers = np.zeros((3, len(values))), np.array([values, values**2])
+        for arm, members in enumerate(self.sample.arms.members):
+            if not (among := wanted[members]).any():
+                continue
+            # A unit alone in its stratum borrows the variance of all the others.
+            takes_all = among.all() or 1 in self.sample.stratum_counts[:, arm]
+            means, size = self.means_nearby(powers, arm, neighbors, None if takes_all else among)
+            found[:, members if takes_all else members & wanted] = size, *means
+        return Neighbourhoods(*found)
+
+    def means_nearby(
         self, values: Floats, arm: int, neighbors: int, among: Bools | None = None
     ) -> tuple[Floats, Floats]:
         """For an arm's units, or some: means over each and its nearest others, and their number."""
-        own, members = self.arms[arm], np.flatnonzero(self.treated == arm)
+        own, members = self.pools[arm], np.flatnonzero(self.sample.arms.members[arm])
         key = arm, neighbors, None if among is None else among.tobytes()
         if key not in self._within:
             asking = own if among is None else own[among]
-            self._within[key] = find_balls(own, asking, neighbors + 1, self.runtime)
+            self._within[key] = find_balls(own, asking, neighbors + 1, self.sample.runtime)
         balls = self._within[key]
         return balls.gather(values[:, members]) / balls.size, balls.size
 
     def cross_fitted_uses(self, folds: Ints) -> Floats:
         """K for each unit as a new point, against the matches among the units outside its fold."""
-        uses = np.zeros(len(self.treated))
+        uses, points = np.zeros(len(self.points)), self.points
         for side in self.sides.values():
             for fold in np.unique(folds[side.donors]):
                 inside = folds[side.donors] == fold
                 pool, askers = side.donors[~inside], side.askers[folds[side.askers] != fold]
-                pools = np.bincount(
-                    self.points.strata[pool], minlength=self.points.strata.max() + 1
-                )
-                if not len(askers) or pools[self.points.strata[askers]].min() < self.n_matches:
+                has_donors = np.isin(points.strata[askers], points.strata[pool]).all()
+                if not len(askers) or len(pool) < self.n_matches or not has_donors:
                     raise ValueError(
-                        f"With cross_fit, a fold leaves fewer than n_matches={self.n_matches} "
-                        "units in an arm or stratum; use fewer matches, more folds, "
-                        "or no cross_fit."
+                        f"With {option('cross_fit')}, a fold leaves fewer than "
+                        f"{setting('n_matches', self.n_matches)} units in an arm, or none in a "
+                        "stratum; use fewer matches, more folds, or no cross-fitting."
                     )
                 balls = find_balls(
-                    self.points[pool], self.points[askers], self.n_matches, self.runtime
+                    points[pool], points[askers], self.n_matches, self.sample.runtime
                 )
                 held_out = side.donors[inside]
-                uses[held_out] = balls.scatter(1 / balls.size[None], self.points[held_out])[0]
+                uses[held_out] = balls.scatter(1 / balls.size[None], points[held_out])[0]
         return uses
 
     def pairs(self) -> tuple[Ints, Ints, Floats, Floats]:
         """Unit, match, distance, and the match's share of the unit; by unit, nearest first."""
-        counts = np.zeros(len(self.treated), np.int64)
+        counts, survey = np.zeros(len(self.points), np.int64), self.sample.given_survey
         for side in self.sides.values():
-            counts[side.askers] = side.balls.size
+            counts[side.askers] += side.balls.size.astype(np.int64)
         ends = np.append(0, np.cumsum(counts))
         unit, match = np.repeat(np.arange(len(counts)), counts), np.empty(ends[-1], np.int64)
-        mass, (distance, share) = np.ones(len(counts)), np.empty((2, ends[-1]))
-        for side in self.sides.values():
+        distance, share = np.empty((2, ends[-1]))
+        mass, free = np.ones(self.sample.arms.members.shape), ends[:-1].copy()
+        for arm, side in self.sides.items():
             asker, donor = side.balls.pairs()
-            shift = ends[side.askers] - np.append(0, np.cumsum(counts[side.askers][:-1]))
+            sizes = side.balls.size.astype(np.int64)
+            shift = free[side.askers] - (np.cumsum(sizes) - sizes)
             match[np.arange(len(asker)) + shift[asker]] = side.donors[donor]
-            mass[side.askers] = side.mass
+            mass[arm, side.askers] = side.mass
+            free[side.askers] += sizes
 
         def measure_and_sort(units: slice) -> None:
             span = slice(ends[units.start], ends[units.stop])
@@ -156,12 +206,11 @@ class Matches:
             lengths = np.sqrt(np.einsum("ij,ij->i", gaps, gaps))
             order = _nearest_first(unit[span], lengths, match[span])
             match[span], distance[span] = match[span][order], lengths[order]
-            share[span] = (1.0 if self.survey is None else self.survey[match[span]]) / mass[
-                unit[span]
-            ]
+            own = 1.0 if survey is None else survey[match[span]]
+            share[span] = own / mass[self.sample.arms.codes[match[span]], unit[span]]
 
         width = self.points.coordinates.shape[1] * (1 + ends[-1] // len(counts))
-        self.runtime.map(measure_and_sort, blocks(len(counts), width // 2 + 1), ends[-1])
+        self.sample.runtime.map(measure_and_sort, blocks(len(counts), width // 2 + 1), ends[-1])
         return unit, match, distance, share
 
 

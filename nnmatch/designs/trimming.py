@@ -2,44 +2,52 @@
 
 import numpy as np
 
-from nnmatch.designs.base import Request
-from nnmatch.inputs.gaps import by_arm
-from nnmatch.learners.index.propensity import propensity
+from nnmatch.designs.options import Rule
+from nnmatch.inputs.arms import Estimand
+from nnmatch.inputs.sample import Sample
+from nnmatch.learners.index.propensity import Propensity
 from nnmatch.support.arrays import Bools, Floats
 from nnmatch.support.errors import OverlapError
+from nnmatch.support.notes import Note
 
-Rule = str | tuple[float, float]
+_OVERLAP = Estimand("ATO", None, ())
 
 
-def trim(request: Request, rule: Rule) -> tuple[Bools, str]:
+def trim(sample: Sample, estimand: Estimand, model: Propensity, rule: Rule) -> tuple[Bools, Note]:
     """The rows whose propensity lies within the rule's bounds, and a note that says so."""
-    sample = request.sample
-    model = propensity(sample, request.propensity_model, request.runtime)
-    if isinstance(rule, tuple):
-        low, high = rule
-    elif request.estimand == "ATT":
-        low = 0.0
-        high = 1 - _crump_floor(model.complement[sample.treated], sample.survey[sample.treated])
-    elif request.estimand == "ATC":
-        low, high = _crump_floor(model.score[~sample.treated], sample.survey[~sample.treated]), 1.0
+    closeness = model.tilt(_OVERLAP)
+    if len(sample.arms) == 2:
+        low, high = rule if isinstance(rule, tuple) else _crump_bounds(sample, estimand, model)
+        kept = (low <= model.score) & (model.score <= high)
+        bounds = f"a propensity from {low:.3g} to {high:.3g}"
+    elif isinstance(rule, tuple):
+        kept = ((rule[0] <= model.chances) & (model.chances <= rule[1])).all(axis=0)
+        bounds = f"every arm's propensity from {rule[0]:.3g} to {rule[1]:.3g}"
     else:
-        product = _crump_floor(model.score * model.complement, sample.survey)
-        low = 0.5 - float(np.sqrt(0.25 - product))
-        high = 1 - low
-    kept = (low <= model.score) & (model.score <= high)
-    bounds = f"a propensity from {low:.3g} to {high:.3g}"
-    if (
-        not (kept[sample.treated].any() and kept[~sample.treated].any())
-        or not (model.score * model.complement > 1e-6).any()
-    ):
+        floor = _crump_floor(closeness, sample.survey)
+        kept = closeness >= floor
+        bounds = f"inverse propensities that add up to at most {1 / floor if floor else np.inf:.3g}"
+
+    left = sample.arms.count(kept)
+    if not all(left.by_arm) or not (closeness > 1e-6).any():
         raise OverlapError(
-            f"Trimming to {bounds} leaves no comparable units in both arms; "
+            f"Trimming to {bounds} leaves no comparable units in every arm; "
             "widen the bounds, or remove the covariates that determine the treatment."
         )
-    return kept, (
-        f"Trimmed {by_arm(~kept, sample.treated)}. The effect is for those left: "
-        f"{by_arm(kept, sample.treated)} with {bounds}."
+    text = (
+        f"Trimmed {sample.arms.count(~kept)}. The effect is for those left: {left} with {bounds}."
     )
+    return kept, Note("trimmed", text, facts=left)
+
+
+def _crump_bounds(sample: Sample, estimand: Estimand, model: Propensity) -> tuple[float, float]:
+    """One-sided for one arm's population."""
+    if estimand.population is None:
+        low = 0.5 - float(np.sqrt(0.25 - _crump_floor(model.tilt(_OVERLAP), sample.survey)))
+        return low, 1 - low
+    members = sample.arms.members[estimand.population]
+    floor = _crump_floor(model.chances[1 - estimand.population, members], sample.survey[members])
+    return (0.0, 1 - floor) if estimand.population == 1 else (floor, 1.0)
 
 
 def _crump_floor(closeness: Floats, weights: Floats) -> float:

@@ -3,18 +3,20 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations_with_replacement
+from itertools import combinations, combinations_with_replacement
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from nnmatch.inputs.arms import Arms, Estimand
 from nnmatch.inputs.covariates import Covariates
 from nnmatch.inputs.encoding import MAX_COLUMNS
 from nnmatch.support.arrays import Bools, Floats, Ints, blocks
+from nnmatch.support.blocks import Range, add_up, per_row
 from nnmatch.support.compiler import kernel, summing_kernel
 from nnmatch.support.ordering import ascending
-from nnmatch.support.runtime import Runtime
+from nnmatch.support.spelling import setting
 
 STAGES = ("before", "after", "corrected")
 _ROUNDING = 1e-12
@@ -28,6 +30,7 @@ class ArmMoments:
     """
 
     labels: list[str]
+    arm_names: tuple[str, ...]
     origin: Floats
     span: Floats  # 0 for a constant column
     is_binary: Bools
@@ -42,23 +45,27 @@ class ArmMoments:
         moments *= moments > _ROUNDING * self.squares
         return np.where(self.is_binary, moments, _ratio(moments, divisor * (divisor > _ROUNDING)))
 
-    def smd(self, estimand: str) -> Floats:
-        """By stage, by column. Over the target arm's standard deviation, or else the pooled one."""
-        control, treated = np.fmax(self.variances[0], 0)  # a lone unit's NaN counts as 0
-        own = {"ATT": treated, "ATC": control}.get(estimand, 0.0)
-        variance = np.where(own > 1e-14, own, (control + treated) / 2)
-        return (self.means[:, 1] - self.means[:, 0]) / np.sqrt(variance + (variance == 0))  # type: ignore[no-any-return]
+    def smd(self, estimand: Estimand) -> Floats:
+        """Shape (stages, columns): over the target arm's standard deviation, or the pooled one.
 
-    def to_frame(self, estimand: str) -> pd.DataFrame:
+        With two arms it is the treated's mean less the controls'; with more, the largest gap.
+        """
+        variances = np.fmax(self.variances[0], 0)  # a lone unit's NaN counts as 0
+        own = 0.0 if estimand.population is None else variances[estimand.population]
+        variance = np.where(own > 1e-14, own, variances.mean(axis=0))
+        gaps = self.means[:, 1] - self.means[:, 0] if len(variances) == 2 else np.ptp(self.means, 1)
+        return gaps / np.sqrt(np.where(variance == 0, 1, variance))  # type: ignore[no-any-return]
+
+    def to_frame(self, estimand: Estimand) -> pd.DataFrame:
         """Columns are named `statistic_stage`."""
-        means, variances = self.means * self.span + self.origin, self.variances
-        statistics = {
-            "mean_treated": means[:, 1],
-            "mean_control": means[:, 0],
-            "smd": self.smd(estimand),
-            # Corrected weights can be negative, so only their means are meaningful.
-            "variance_ratio": _ratio(variances[:2, 1], variances[:2, 0] * ~self.is_binary),
-        }
+        # Corrected weights can be negative, so only their means are meaningful.
+        means, variances = self.means * self.span + self.origin, self.variances[:2]
+        order, top, bottom = range(len(self.arm_names)), variances.max(1), variances.min(1)
+        if len(order) == 2:
+            order, top, bottom = order[::-1], variances[:, 1], variances[:, 0]
+        statistics = {f"mean_{self.arm_names[arm]}": means[:, arm] for arm in order}
+        statistics["smd"] = self.smd(estimand)
+        statistics["variance_ratio"] = _ratio(top, bottom * ~self.is_binary)
         if self.ecdf is not None:
             statistics |= {"ecdf_mean": self.ecdf[0], "ecdf_max": self.ecdf[1]}
         columns = {
@@ -73,76 +80,109 @@ class ArmMoments:
 
 def arm_moments(
     covariates: Covariates,
-    treated: Bools,
+    arms: Arms,
     stages: list[Floats],
-    runtime: Runtime,
     *,
     ecdf: bool = False,
     squares: bool = False,
     products: bool = False,
 ) -> ArmMoments:
-    """`stages` are the weights of the first `STAGES`."""
-    n = len(treated)
-    columns = covariates.values.T
-    pairs = dict(_pairs(covariates, squares, products))
-    shares = np.empty((len(stages), 2, n))
-    for weights, (of_control, of_treated) in zip(stages, shares, strict=True):
-        np.subtract(weights, np.multiply(weights, treated, out=of_treated), out=of_control)
-    shares *= 1 / shares.sum(axis=2, keepdims=True)
-    flat, signed = shares.reshape(-1, n), np.empty((n * ecdf, 2))
-    if ecdf:
-        np.subtract(shares[:2, 1], shares[:2, 0], out=signed.T)
+    """`stages` are the weights of the first `STAGES`. The eCDF gaps need the rows in memory."""
+    columns, pairs = covariates.values.T, dict(_pairs(covariates, squares, products))
+    weights = per_row(_by_stage_and_arm, arms.members, *stages)
+    totals, sums_of_squares = add_up(lambda w: (w.sum(axis=1), np.vecdot(w, w)), weights)
+    shape = len(stages), len(arms), -1
+    gap_weights = _gap_weights(weights, totals, len(arms)) if ecdf else []
 
     def describe(part: slice | tuple[int, int]) -> list[Any]:
         values = (
             columns[part] if isinstance(part, slice) else columns[list(part)].prod(axis=0)[None]
         )
-        values = np.ascontiguousarray(values)
-        low, high = values.min(axis=1), values.max(axis=1)
-        origin, is_binary = np.clip(values.mean(axis=1), low, high), np.empty(len(values), bool)
-        means, moments = np.zeros((2, len(flat), len(values)))
-        gaps = np.zeros((2, 2, len(values)))
-        _add_moments(values, low, high, origin, flat, means, moments, is_binary)
-        if ecdf:
-            gaps[:] = np.abs(means[1:4:2] - means[:4:2])  # all that two values can differ by
-            others = np.flatnonzero(~is_binary)
-            ordered = ascending(values[others] if is_binary.any() else values)
-            for j, order, rises in zip(others, *ordered, strict=True):
-                gaps[:, :, j] = _ecdf_gaps(order, rises, signed)
-        return [origin, high - low, is_binary, means, moments, gaps]
+        span, total = add_up(lambda block: (Range.of(block), block.sum(axis=1)), values)
+        origin = np.clip(total / covariates.n_rows, span.low, span.high)
+        n_between, *powers = add_up(_power_sums, values, span, origin, weights)
+        means, squares = ((sums / totals[:, None]).reshape(shape) for sums in powers)
+        gaps = _largest_ecdf_gaps(values, n_between == 0, means, gap_weights)
+        return [origin, span.high - span.low, n_between == 0, means, squares, gaps]
 
-    parts: list[slice | tuple[int, int]] = [*blocks(len(columns), n), *pairs.values()]
-    described = runtime.map(describe, parts, size=n * (len(columns) + len(pairs)))
+    # In memory, a few columns at a time stay in the cache.
+    n, p = covariates.n_rows, len(covariates.encoding.labels)
+    parts: list[slice | tuple[int, int]] = [slice(None)]
+    if isinstance(columns, np.ndarray):
+        parts = [*blocks(p, n), *pairs.values()]
+    described = covariates.runtime.map(describe, parts, size=n * (p + len(pairs)))
     origin, span, is_binary, means, moments, gaps = (
         np.concatenate(each, axis=-1) for each in zip(*described, strict=True)
     )
-    shape = len(stages), 2, len(span)
     return ArmMoments(
-        [*covariates.encoding.labels, *pairs], origin, span, is_binary,
-        means.reshape(shape), moments.reshape(shape), 1 / np.vecdot(shares, shares),
+        [*covariates.encoding.labels, *pairs], arms.names or tuple(map(str, arms.labels)),
+        origin, span, is_binary, means, moments, (totals**2 / sums_of_squares).reshape(shape[:2]),
         gaps if ecdf else None,
     )  # fmt: skip
 
 
+def _by_stage_and_arm(members: Bools, *stages: Floats) -> Floats:
+    weights = np.empty((len(stages), *members.shape))
+    for stage, out in zip(stages, weights, strict=True):
+        np.multiply(members, stage, out=out)
+    return weights.reshape(len(stages) * len(members), members.shape[1])
+
+
+def _power_sums(
+    columns: Floats, span: Range, origin: Floats, weights: Floats
+) -> tuple[Ints, Floats, Floats]:
+    n_between, (firsts, seconds) = (
+        np.empty(len(columns), np.int64),
+        np.empty((2, len(weights), len(columns))),
+    )
+    columns = np.ascontiguousarray(columns)
+    _add_powers(columns, span.low, span.high, origin, weights, firsts, seconds, n_between)
+    return n_between, firsts, seconds
+
+
 @summing_kernel
-def _add_moments(
-    columns: Floats, low: Floats, high: Floats, origin: Floats, shares: Floats,
-    means: Floats, squares: Floats, is_binary: Bools,
+def _add_powers(
+    columns: Floats, low: Floats, high: Floats, origin: Floats, weights: Floats,
+    firsts: Floats, seconds: Floats, n_between: Ints,
 ) -> None:  # fmt: skip
+    """Two rows of weights share each pass over a column."""
     for j in range(len(columns)):
         per_span, between = 1 / (high[j] - low[j]) if high[j] > low[j] else 0.0, 0
         for value in columns[j]:
             between += (value > low[j]) & (value < high[j])
-        is_binary[j] = between == 0
-        for k in range(0, len(shares), 2):
-            first = second = first_squares = second_squares = 0.0
+        n_between[j] = between
+        for a in range(0, len(weights), 2):
+            b = min(a + 1, len(weights) - 1)
+            of_a, of_b = weights[a], weights[b]
+            first_a = first_b = second_a = second_b = 0.0
             for i in range(columns.shape[1]):
                 value = (columns[j, i] - origin[j]) * per_span
-                first, second = first + shares[k, i] * value, second + shares[k + 1, i] * value
-                first_squares += shares[k, i] * value * value
-                second_squares += shares[k + 1, i] * value * value
-            means[k, j], means[k + 1, j] = first, second
-            squares[k, j], squares[k + 1, j] = first_squares, second_squares
+                first_a, first_b = first_a + of_a[i] * value, first_b + of_b[i] * value
+                second_a += of_a[i] * value * value
+                second_b += of_b[i] * value * value
+            firsts[a, j], firsts[b, j] = first_a, first_b
+            seconds[a, j], seconds[b, j] = second_a, second_b
+
+
+def _gap_weights(weights: Floats, totals: Floats, n_arms: int) -> list[Floats]:
+    """For each pair of arms, shape (rows, 2): each row's signed share, before and after."""
+    shares = (weights[: 2 * n_arms] / totals[: 2 * n_arms, None]).reshape(2, n_arms, -1)
+    pairs = combinations(range(n_arms), 2)
+    return [np.ascontiguousarray((shares[:, b] - shares[:, a]).T) for a, b in pairs]
+
+
+def _largest_ecdf_gaps(
+    columns: Floats, is_binary: Bools, means: Floats, gap_weights: list[Floats]
+) -> Floats:
+    """Shape (mean and maximum, stages, columns), over the pairs of arms."""
+    gaps = np.zeros((2, 2, len(is_binary)))
+    if gap_weights:
+        gaps[:] = np.ptp(means[:2], axis=1)  # all that two values can differ by
+        others = np.flatnonzero(~is_binary)
+        ordered = ascending(columns[others] if is_binary.any() else columns)
+        for j, order, rises in zip(others, *ordered, strict=True):
+            gaps[:, :, j] = np.max([_ecdf_gaps(order, rises, each) for each in gap_weights], axis=0)
+    return gaps
 
 
 @kernel
@@ -170,7 +210,8 @@ def _pairs(
     labels, source = covariates.encoding.labels, covariates.encoding.source
     if products and len(labels) ** 2 > 10 * MAX_COLUMNS:
         raise ValueError(
-            f"products=True would list too many pairs of {len(labels)} columns; use at most 141."
+            f"{setting('products', True)} would list too many pairs of {len(labels)} columns; "
+            "use at most 141."
         )
     for j, k in combinations_with_replacement(range(len(labels) if squares or products else 0), 2):
         if j == k and squares and len(pd.unique(covariates.values[:, j])) > 2:

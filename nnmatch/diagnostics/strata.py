@@ -1,22 +1,21 @@
 """Showing the overlap check the exact strata, within which the arms must overlap too."""
 
-from collections.abc import Hashable
-
 import numpy as np
 
 from nnmatch.inputs.covariates import Covariates
-from nnmatch.support.arrays import Ints
+from nnmatch.inputs.sample import Groups
 
 _MOST_NAMED, _LEAST_NAMED_ROWS = 30, 40
 
 
-def with_strata(covariates: Covariates, strata: Ints, exact: tuple[Hashable, ...]) -> Covariates:
+def with_strata(covariates: Covariates, groups: Groups) -> Covariates:
     """Adds each column's offset from its stratum's mean, and a flag for each large stratum.
 
     None of them reads the treatment, so none can give it away.
     """
-    if not strata.any():
+    if groups.count == 1:
         return covariates
+    strata, exact = groups.codes, groups.columns
     sizes = np.bincount(strata)
     # Rounded, so that equal offsets stay equal whatever the order of the rows.
     offsets = [

@@ -7,7 +7,6 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 
 from nnmatch.inputs.covariates import Covariates
-from nnmatch.inputs.gaps import by_arm
 from nnmatch.learners.canonical import Arrangement, canonical_order
 from nnmatch.learners.classifier import Classifier, fit_classifier
 from nnmatch.learners.folds import first_of_each_arm
@@ -44,7 +43,7 @@ class Support:
     ) -> "Support":
         """`sizes` are the groups' real sizes, if these rows are a sample of them."""
         group, values = in_group_one.astype(np.int64), covariates.standardized
-        counts = np.array(by_arm(np.ones(len(group), bool), in_group_one))
+        counts = np.bincount(group, minlength=2)
         sizes = counts.astype(np.float64) if sizes is None else sizes
         thinned = _thinned(values, in_group_one)
         rows, arrange = canonical_order(take_rows(values, thinned), group[thinned], runtime)
@@ -82,11 +81,12 @@ class Support:
         unsupported: Bools = np.where(group == 1, 1 - chance, chance) < floor[group]
         return unsupported
 
-    def share(self, target: Floats) -> float:
-        """The unsupported share of a population, given as a weight per row."""
+    def share(self, target: Floats, groups: tuple[int, ...] = (0, 1)) -> float:
+        """The share of a population, given as a weight per row, that is unsupported in `groups`."""
         group = self.group[self.examined]
         weights = target[self.examined] * (self.sizes / np.bincount(group))[group]
         total = weights.sum()
+        weights *= np.isin(group, groups)
         return float(weights @ self.is_unsupported(self.chance, group) / total) if total else 0.0
 
     def verdict(self, share: float) -> str:

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 MOST_COVARIATES = 80
 _ESTIMATES = ["estimate", "conf_low", "conf_high"]
-_SCALES = {"difference": "Difference", "ratio": "Ratio", "odds-ratio": "Odds ratio"}
+_SCALES = {"difference": "Difference", "ratio": "Ratio", "odds-ratio": "Odds ratio", "mean": "Mean"}
 _ARMS = ((True, "Treated", BLUE), (False, "Control", ORANGE))
 _GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "linestyle": "--", "zorder": 1}
 
@@ -132,16 +132,41 @@ def overlap(units: pd.DataFrame, *, ax: "Axes | None" = None) -> "Axes":
     return ax
 
 
+def overlap_of_arms(units: pd.DataFrame, rarest: object, *, ax: "Axes | None" = None) -> "Axes":
+    """In each arm, the chances of the rarest one: as observed, and after weighting."""
+    ax = axes(ax)
+    span, handles, names = (0, units["propensity"].max()), [], []
+    for position, (name, arm) in enumerate(units.groupby("arm", observed=True)):
+        colour = series_style(position)["color"]
+        for mass, style in ((None, ":"), (arm["weight"], "-")):
+            counts, edges = np.histogram(arm["propensity"], 20, span, weights=mass)
+            line = ax.stairs(counts / len(arm), edges, color=colour, linestyle=style, linewidth=1.4)
+        handles.append(line)
+        names.append(f"{name} (n = {len(arm):,})")
+    ax.set_xlabel(f"Estimated chance of {label(rarest)} (dotted: before weighting)", **LITERAL)
+    ax.set(xlim=span, ylabel="Share of the arm")
+    _percentages(ax, "y")
+    legend_above(ax, handles, names)
+    return ax
+
+
 def weights(units: pd.DataFrame, *, ax: "Axes | None" = None) -> "Axes":
     """Each arm's weights. The counts are on a log scale, so that one large weight shows."""
     ax = axes(ax)
     span = (min(units["weight"].min(), 0), 1.02 * max(units["weight"].max(), 2))
     handles, names = [], []
-    for is_treated, name, colour in _ARMS:
-        values = units.loc[units["treated"] == is_treated, "weight"]
+    if "arm" in units:
+        groups = enumerate(units.groupby("arm", observed=True)["weight"])
+        arms = [(name, values, series_style(at)["color"], False) for at, (name, values) in groups]
+    else:
+        arms = [
+            (name, units.loc[units["treated"] == is_treated, "weight"], colour, not is_treated)
+            for is_treated, name, colour in _ARMS
+        ]
+    for name, values, colour, is_filled in arms:
         counts, edges = np.histogram(values[values != 0], 40, span)
-        style: dict[str, Any] = {"linewidth": 1.6} if is_treated else {"fill": True, "alpha": 0.4}
-        handles.append(ax.stairs(counts, edges, color=colour, zorder=1 + is_treated, **style))
+        style: dict[str, Any] = {"fill": True, "alpha": 0.4} if is_filled else {"linewidth": 1.6}
+        handles.append(ax.stairs(counts, edges, color=colour, zorder=2 - is_filled, **style))
         unused = (values == 0).sum()
         names.append(f"{name} ({unused:,} more at 0)" if unused else name)
     ax.axvline(1, **_GUIDE)
@@ -198,9 +223,10 @@ def _percentage(share: float, _position: int) -> str:
 
 def _effect_axis(ax: "Axes", which: Literal["x", "y"], scale: str) -> None:
     """Mark no effect, and make the axis logarithmic for a ratio."""
-    is_ratio = scale != "difference"
-    (ax.axvline if which == "x" else ax.axhline)(float(is_ratio), **_GUIDE)
-    title = f"{_SCALES[scale]} and 95% interval" + " (log scale)" * is_ratio
+    is_ratio = scale in ("ratio", "odds-ratio")
+    if scale != "mean":
+        (ax.axvline if which == "x" else ax.axhline)(float(is_ratio), **_GUIDE)
+    title = f"{_SCALES[scale]} and 95% interval" + (" (log scale)" if is_ratio else "")
     ax.set(**{f"{which}label": title})
     if is_ratio:
         low, high = getattr(ax.dataLim, f"interval{which}")

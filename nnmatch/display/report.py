@@ -6,11 +6,12 @@ from collections.abc import Callable
 from functools import partial
 from io import BytesIO
 from math import isfinite
+from threading import Lock
 from typing import Any
 
 from nnmatch.display import plots
 from nnmatch.display.axes import HEIGHT, WIDTH, rows_height
-from nnmatch.display.summary import POPULATIONS, Facts, effect_lines, figures
+from nnmatch.display.summary import Facts, analysis_lines, contrast_lines, figures
 from nnmatch.display.table import Table, number
 
 _HEADINGS = {
@@ -23,20 +24,25 @@ _HEADINGS = {
     "cf_d": "cf_d",
 }
 _WORDS = {"smd": "SMD", "ess": "ESS", "ecdf": "eCDF gap", "var": "variance", "max": "largest"}
+_NO_GLYPH = "Glyph .* missing from|Matplotlib currently does not"
+_drawing = Lock()
 
 
 def page(
     facts: Facts,
+    effects: list[Facts],
     options: dict[str, Any],
     *,
     balance: Any,
     overlap: Any,
     schemes: Table | None,
-    sensitivity: Any,
     call: str,
     versions: dict[str, str],
 ) -> str:
-    """`balance`, `overlap` and `sensitivity` are tables that plot themselves."""
+    """`effects` has the facts of each contrast, with its `sensitivity`.
+
+    That, `balance` and `overlap` are tables that plot themselves.
+    """
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
     covariates = min(len(balance.to_frame()), plots.MOST_COVARIATES)
@@ -49,8 +55,9 @@ def page(
     if schemes is not None and len(frame := schemes.to_frame()):
         forest = partial(plots.forest, frame, scale=facts["scale"])
         pictures["schemes"] = _picture(forest, rows_height(len(frame)))
-    if sensitivity is not None:
-        pictures["sensitivity"] = _picture(sensitivity.plot, 4.8)
+    for at, effect in enumerate(effects):
+        if effect["sensitivity"] is not None:
+            pictures[f"sensitivity {at}"] = _picture(effect["sensitivity"].plot, 4.8)
 
     environment = Environment(
         loader=PackageLoader("nnmatch.display"),
@@ -60,18 +67,18 @@ def page(
         lstrip_blocks=True,
     )
     environment.filters |= {"number": number, "heading": _heading}
-    estimate, low, high = figures(facts)
     return environment.get_template("report.html").render(
         facts,
         options=options,
-        population=POPULATIONS[facts["estimand"]],
-        shown={"estimate": estimate, "low": low, "high": high},
-        has_interval=isfinite(facts["std_error"]),
-        lines=effect_lines(facts),
+        effects=[
+            effect | {"shown": figures(effect), "lines": contrast_lines(facts | effect)}
+            for effect in effects
+        ],
+        has_interval=all(isfinite(effect["std_error"]) for effect in effects),
+        lines=analysis_lines(facts),
         balance=balance,
         overlap=overlap,
         schemes=schemes,
-        sensitivity=sensitivity,
         pictures=pictures,
         call=call,
         versions=versions,
@@ -87,10 +94,11 @@ def _picture(draw: Callable[..., Any], height: float = HEIGHT) -> str:
     from matplotlib import style
     from matplotlib.figure import Figure
 
-    # The browser draws the text, in any script; the salt makes equal reports equal files.
+    # Letters are drawn as text, by the browser; the salt makes equal reports equal files.
     settings = {"svg.fonttype": "none", "svg.hashsalt": "nnmatch"}
-    with style.context(["default", settings]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not")
+    # Both Matplotlib's settings and the warning filters are process-wide, so threads take turns.
+    with _drawing, style.context(["default", settings]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", _NO_GLYPH)  # the browser has fonts for any script
         figure, image = Figure((WIDTH, height), layout="constrained"), BytesIO()
         draw(ax=figure.subplots())
         figure.savefig(image, format="svg", metadata={"Date": None, "Creator": None})

@@ -1,17 +1,12 @@
 """The text of a design or an effect, from its plain values."""
 
 import textwrap
+from collections.abc import Iterable
 from typing import Any
 
 from nnmatch.display.table import Text, alike, number, p_value, wrap
 
 Facts = dict[str, Any]
-POPULATIONS = {
-    "ATE": "everyone",
-    "ATT": "the treated",
-    "ATC": "the controls",
-    "ATO": "those who could have had either treatment",
-}
 
 
 class Summarised:
@@ -27,7 +22,9 @@ class Summarised:
         return self.summary()._repr_html_()
 
 
-def render(title: str, lines: dict[str, str], facts: Facts) -> Text:
+def render(
+    title: str, lines: dict[str, str], notes: Iterable[str] = (), warnings: Iterable[str] = ()
+) -> Text:
     width = max(map(len, lines)) + 2
     body = [
         textwrap.fill(
@@ -35,9 +32,7 @@ def render(title: str, lines: dict[str, str], facts: Facts) -> Text:
         )
         for label, text in lines.items()
     ]
-    remarks = [f"Note: {note}" for note in facts["notes"]] + [
-        f"Warning: {text}" for text in facts["warnings"]
-    ]
+    remarks = [f"Note: {note}" for note in notes] + [f"Warning: {text}" for text in warnings]
     return Text("\n".join([title, *body, *wrap(remarks)]))
 
 
@@ -52,48 +47,90 @@ def interval(facts: Facts) -> str:
 
 
 def estimate_lines(facts: Facts) -> dict[str, str]:
-    is_ratio = facts.get("scale", "difference") != "difference"
-    return {
-        "Estimate": figures(facts)[0] + f" ({facts.get('scale')})" * is_ratio,
-        "Standard error": (number(facts["std_error"]) or "not available")
-        + " (of the logarithm)" * is_ratio,
-        "95% interval": interval(facts),
-    }
+    estimate, error = figures(facts)[0], number(facts["std_error"]) or "not available"
+    if facts.get("scale", "difference") != "difference":
+        estimate, error = f"{estimate} ({facts['scale']})", f"{error} (of the logarithm)"
+    return {"Estimate": estimate, "Standard error": error, "95% interval": interval(facts)}
 
 
 def design_summary(facts: Facts) -> Text:
     title = f"Design for the {facts['estimand']} of {facts['treatment']}"
-    return render(title, design_lines(facts), facts)
+    return render(title, design_lines(facts), facts["notes"], facts["warnings"])
 
 
 def effect_summary(facts: Facts) -> Text:
+    treatment = facts["treatment"]
+    if "arm" in facts:
+        treatment = f"{treatment} = {facts['arm']} against {facts['reference']}"
     title = (
-        f"{facts['estimand']}: effect of {facts['treatment']} on {facts['outcome']} "
-        f"for {POPULATIONS[facts['estimand']]}"
+        f"{facts['estimand']}: effect of {treatment} on {outcome(facts)} for {facts['population']}"
     )
-    return render(title, effect_lines(facts), facts)
+    lines = contrast_lines(facts) | analysis_lines(facts)
+    return render(title, lines, facts["notes"], facts["warnings"])
 
 
-def effect_lines(facts: Facts) -> dict[str, str]:
+def arms_summary(effects: str, means: str, facts: Facts) -> Text:
+    """`effects` and `means` are their tables, as text."""
+    lines = {"Population": facts["population"]}
+    if facts["outcome_model"] != "none":
+        alone = alike([effect["weights_alone"] for effect in facts["effects"]])
+        lines["Weights alone"] = ", ".join(alone)
+    lines |= analysis_lines(facts)
+    return render(f"{effects}\n\n{means}\n", lines, facts["notes"], facts["warnings"])
+
+
+def outcomes_summary(table: str, outcomes: list[Facts]) -> Text:
+    """The first outcome's design, and each one's notes; those that all have are given once."""
+
+    def gathered(kind: str) -> list[str]:
+        shared = [text for text in outcomes[0][kind] if all(text in o[kind] for o in outcomes)]
+        own = [
+            f"{o['outcome']}: {text}" for o in outcomes for text in o[kind] if text not in shared
+        ]
+        return shared + own
+
+    first = outcomes[0] | {"max_smd_corrected": None}
+    lines = {"Population": first["population"], **design_lines(first)}
+    if any(each["n_used"] != first["n_used"] for each in outcomes):
+        lines["Units"] += f", for {first['outcome']}"
+    return render(f"{table}\n", lines, gathered("notes"), gathered("warnings"))
+
+
+def outcome(facts: Facts) -> str:
+    name, event = facts["outcome"], facts["event"]
+    return str(name) if event is None else f"{name} = {event}"
+
+
+def contrast_lines(facts: Facts) -> dict[str, str]:
     lines = estimate_lines(facts) | {"p-value": p_value(facts["p_value"]) or "not available"}
-    for label, arm in (("Mean if treated", "mean_treated"), ("Mean if not", "mean_control")):
+    if facts["outcome_model"] != "none":
+        shown = [facts["estimate"], *facts["conf_int"], facts["weights_alone"]]
+        alone = alike(shown, std_error=facts["std_error"])[-1]
+        lines["Weights alone"] = f"{alone}, without the outcome model"
+    labels = ("Mean if treated", "Mean if not")
+    if "arm" in facts:
+        labels = (f"Mean if {facts['arm']}", f"Mean if {facts['reference']}")
+    for label, arm in zip(labels, ("mean_treated", "mean_control"), strict=True):
         lines[label] = f"{figures(facts[arm])[0]} ({interval(facts[arm])})"
-    lines |= design_lines(facts)
-    folds = f", cross-fitted in {facts['cross_fit']} folds" if facts["cross_fit"] else ""
-    lines["Outcome model"] = facts["outcome_model"] + folds
-    lines["Variance"] = (
-        facts["variance"] + "; for the effect in this sample" * facts["sample_effect"]
-    )
     return lines
+
+
+def analysis_lines(facts: Facts) -> dict[str, str]:
+    model, variance = facts["outcome_model"], facts["variance"]
+    if facts["cross_fit"]:
+        model += f", cross-fitted in {facts['cross_fit']} folds"
+    if facts["sample_effect"]:
+        variance += "; for the effect in this sample"
+    return design_lines(facts) | {"Outcome model": model, "Variance": variance}
 
 
 def method(facts: Facts) -> str:
     parts = [facts["method"]]
     if facts["n_matches"] is not None:
-        ties = f" (up to {facts['most_matches']:,} with ties)" * (
-            facts["most_matches"] > facts["n_matches"]
-        )
-        parts += [f"M = {facts['n_matches']:,}{ties}", f"{facts['metric']} distance"]
+        count = f"M = {facts['n_matches']:,}"
+        if facts["most_matches"] > facts["n_matches"]:
+            count += f" (up to {facts['most_matches']:,} with ties)"
+        parts += [count, f"{facts['metric']} distance"]
     if facts["exact"]:
         parts.append("exact on " + ", ".join(map(str, facts["exact"])))
     if facts["sample_weight"] is not None:
@@ -102,19 +139,20 @@ def method(facts: Facts) -> str:
 
 
 def design_lines(facts: Facts) -> dict[str, str]:
-    corrected = facts.get("max_smd_corrected")
+    if "arms" in facts:
+        units = ", ".join(f"{arm['n']:,} at {arm['level']}" for arm in facts["arms"])
+        sizes = ", ".join(f"{arm['ess']:,.0f} at {arm['level']}" for arm in facts["arms"])
+    else:
+        treated = f"treated ({facts['treatment']} = {facts['treated_level']})"
+        units = f"{facts['n_treated']:,} {treated}, {facts['n_control']:,} control"
+        sizes = f"{facts['ess_treated']:,.0f} treated, {facts['ess_control']:,.0f} control"
+    balance = f"{facts['max_smd_before']:.3f} before, {facts['max_smd']:.3f} after"
+    if facts.get("max_smd_corrected") is not None:
+        balance += f", {facts['max_smd_corrected']:.3f} with the bias correction"
     return {
         "Method": method(facts),
-        "Units": (
-            f"{facts['n_treated']:,} treated ({facts['treatment']} = {facts['treated_level']}), "
-            f"{facts['n_control']:,} control"
-        ),
-        "Effective size": (
-            f"{facts['ess_treated']:,.0f} treated, {facts['ess_control']:,.0f} control"
-        ),
-        "Largest |SMD|": (
-            f"{facts['max_smd_before']:.3f} before, {facts['max_smd']:.3f} after"
-            + ("" if corrected is None else f", {corrected:.3f} with the bias correction")
-        ),
+        "Units": units,
+        "Effective size": sizes,
+        "Largest |SMD|": balance,
         "Extrapolated": f"{facts['extrapolated_share']:.1%} of the population",
     }

@@ -25,7 +25,7 @@ _LATEX = {c: "\\" + c for c in "&%$#_{}"} | {
     "≥": r"$\geq$",
 }
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
-_ESTIMATES = ("estimate", "std_error", "conf_low", "conf_high", "low", "high")
+_ESTIMATES = ("estimate", "std_error", "conf_low", "conf_high", "low", "high", "weights_alone")
 _PLACES: dict[Hashable, int] = {
     "max_smd": 3,
     "cf_y": 3,
@@ -99,7 +99,7 @@ def _cells(frame: pd.DataFrame) -> pd.DataFrame:
     for column, (name, values) in enumerate(frame.items()):
         if not pd.api.types.is_float_dtype(values):
             continue
-        if name == "p_value":
+        if name in ("p_value", "p_adjusted"):
             cells.iloc[:, column] = [p_value(value) for value in values]
         elif name in _PLACES:
             cells.iloc[:, column] = [_fixed(value, f",.{_PLACES[name]}f") for value in values]
@@ -164,8 +164,7 @@ class Table:
         return "\n\n".join(["\n".join(table), *map(plain, self.notes)]) + "\n"
 
     def to_html(self) -> str:
-        with pd.option_context("display.max_colwidth", None):
-            table = self.shown().to_html(index=False, border=0, escape=True)
+        table = self.shown().to_html(index=False, border=0, escape=True)
         return "\n".join([table, *(f"<p>{escape(note)}</p>" for note in self.notes)])
 
     def _rows(self) -> list[list[str]]:

@@ -11,10 +11,13 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import ndtri
 
-from nnmatch.estimation.analysis import Analysis
-from nnmatch.estimation.scale import Estimate
+from nnmatch.estimation.analysis import Analysis, Contrast
+from nnmatch.estimation.estimates import Estimate
+from nnmatch.inputs.arms import Estimand
+from nnmatch.inputs.sample import Groups
 from nnmatch.learners.index.propensity import Propensity
-from nnmatch.support.arrays import Bools, Floats, Ints
+from nnmatch.support.arrays import Floats
+from nnmatch.support.blocks import group_sums
 
 
 @dataclass(frozen=True)
@@ -51,8 +54,9 @@ class OmittedVariable:
 
 def omitted_variable(
     analysis: Analysis,
-    treated: Bools,
+    contrast: Contrast,
     survey: Floats,
+    target: Floats,
     residuals: Floats,
     counterpart: Floats | None,
     *,
@@ -62,53 +66,55 @@ def omitted_variable(
 
     `by_regression` says that the outcome model alone adjusts, so its implied weights count.
     """
-    share, scores = survey / survey.sum(), analysis.scores
-    weights = scores.implied if by_regression else scores.weights
-    representer = analysis.slopes[treated.astype(np.int64)] * weights / share
+    share, effect, weights = survey / survey.sum(), contrast.estimate, analysis.weights
+    if by_regression and analysis.implied is not None:
+        weights = analysis.implied
+    representer = contrast.slopes[analysis.arms.codes] * weights / share
     seen = share * analysis.outcome.observed
     noise, spread = residuals**2, representer**2
     if counterpart is not None:
-        debiased = 2 * scores.target / share * (analysis.slopes**2 @ counterpart) - spread
+        debiased = 2 * target / target.sum() / share * (contrast.slopes**2 @ counterpart) - spread
         spread = debiased if share @ debiased > 0 else spread
     sigma2, nu2 = seen @ noise / seen.sum(), share @ spread
     scale = float(np.sqrt(sigma2 * nu2))
     if scale == 0:
-        return OmittedVariable(analysis.effect, 0.0, 0.0, 0.0)
-    of_scale = (sigma2 * share * (spread - nu2) + nu2 * seen / seen.sum() * (noise - sigma2)) / (
-        2 * scale
-    )
-    of_scale, of_effect = (
-        _by_cluster(part, analysis.outcome.clusters) for part in (of_scale, analysis.influence)
-    )
+        return OmittedVariable(effect, 0.0, 0.0, 0.0)
+
+    of_square = sigma2 * share * (spread - nu2) + nu2 * seen / seen.sum() * (noise - sigma2)
+    of_scale = _by_cluster(of_square / (2 * scale), analysis.outcome.clusters)
+    of_effect = _by_cluster(analysis.influence_on(contrast), analysis.outcome.clusters)
     error, norm = float(np.linalg.norm(of_scale)), float(np.linalg.norm(of_effect))
-    return OmittedVariable(
-        analysis.effect, scale, error, float(of_scale @ of_effect) / (error * norm or 1)
-    )
+    return OmittedVariable(effect, scale, error, float(of_scale @ of_effect) / (error * norm or 1))
 
 
-def counterpart_weights(model: Propensity, estimand: str, survey: Floats, target: Floats) -> Floats:
-    """By arm, by row: the inverse-propensity weight, with mean 1 over the sample."""
-    chances = np.maximum([model.complement, model.score], 1e-300)
+def counterpart_weights(
+    model: Propensity, estimand: Estimand, survey: Floats, target: Floats
+) -> Floats:
+    """Shape (arms, rows): the inverse-propensity weight, with mean 1 over the sample."""
+    chances = np.maximum(model.chances, 1e-300)
     return model.tilt(estimand) / chances * survey.sum() / target.sum()  # type: ignore[no-any-return]
 
 
-def weight_variation(model: Propensity, estimand: str, survey: Floats) -> float:
-    """The mean square of the weights that a propensity model implies."""
-    product = np.maximum(model.score * model.complement, 1e-12)
-    tilt = np.maximum(model.tilt(estimand), product * (estimand == "ATO"))
-    return float(survey @ (tilt**2 / product) / (survey @ tilt) ** 2)
+def weight_variation(
+    model: Propensity, estimand: Estimand, survey: Floats, contrast: Contrast
+) -> float:
+    """The mean square of the weights that a propensity model implies for two arms."""
+    first, second = model.chances[[contrast.arm, contrast.reference]]
+    closeness = np.maximum(first * second, 1e-12) / np.maximum(first + second, 1e-12)
+    tilt = np.maximum(model.tilt(estimand), 1e-12 if estimand.is_overlap else 0)
+    return float(survey @ (tilt**2 / closeness) / np.sum(survey * tilt) ** 2)
 
 
-def effect_e_values(analysis: Analysis, scale: str, survey: Floats) -> tuple[float, float, str]:
+def effect_e_values(
+    analysis: Analysis, contrast: Contrast, survey: Floats
+) -> tuple[float, float, str]:
     """The E-values of an effect on any scale, and the risk ratio that they rest on."""
-    outcome, effect, means = analysis.outcome, analysis.effect, analysis.scores.means
+    outcome, effect, scale = analysis.outcome, contrast.estimate, analysis.options.scale
+    pair = [contrast.arm, contrast.reference]
     if scale == "ratio":
         return *e_values(effect, 1.0), "from the ratio"
-    if outcome.is_binary and means.min() > 0:
-        slopes = np.array([-1.0, 1.0]) / means
-        ratio = Estimate(
-            float(np.log(means[1] / means[0])), analysis.covariance.std_error(slopes), True
-        )
+    if outcome.is_binary and min(*analysis.means[pair], *analysis.plain_means[pair]) > 0:
+        ratio = analysis.contrast(contrast.arm, contrast.reference, "ratio").estimate
         return *e_values(ratio, 1.0), "from the risk ratio"
     if scale == "odds-ratio":
         return *e_values(effect, 0.5), "from the square root of the odds ratio"
@@ -132,5 +138,5 @@ def e_values(effect: Estimate, as_log_ratio: float) -> tuple[float, float]:
     return float(estimate), float(limit)
 
 
-def _by_cluster(values: Floats, clusters: Ints | None) -> Floats:
-    return values if clusters is None else np.bincount(clusters, values).astype(np.float64)
+def _by_cluster(values: Floats, clusters: Groups | None) -> Floats:
+    return values if clusters is None else group_sums(clusters.codes, values, clusters.count)

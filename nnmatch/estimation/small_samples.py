@@ -1,54 +1,82 @@
 """What is said when an arm has few units, weights, clusters or events."""
 
-from collections.abc import Hashable, Iterable
+from typing import NamedTuple
 
 import numpy as np
 
-from nnmatch.inputs.sample import ARMS
-from nnmatch.support.arrays import Bools, Ints
-from nnmatch.support.errors import NnmatchWarning, SmallSampleWarning
-from nnmatch.support.spelling import brief
+from nnmatch.inputs.arms import Arms
+from nnmatch.inputs.sample import Groups
+from nnmatch.support.arrays import Bools, Floats, Ints
+from nnmatch.support.blocks import group_sums
+from nnmatch.support.errors import SmallSampleWarning
+from nnmatch.support.notes import Note, Notes
+from nnmatch.support.spelling import option, some
 
 _FEW_CLUSTERS, _FEW_CLUSTERS_IN_ARM, _FEW_UNITS, _FEW_EVENTS = 20, 5, 5, 5
-Doubts = tuple[NnmatchWarning, ...]
 
 
-def few_units(fewest: int) -> Doubts:
-    if fewest >= _FEW_UNITS:
+class WeightSums(NamedTuple):
+    """Per arm."""
+
+    used: Ints  # the rows that have weight
+    totals: Floats
+    squares: Floats
+
+    @classmethod
+    def of(cls, members: Bools, weights: Floats) -> "WeightSums":
+        in_arm = members * weights
+        return cls(
+            np.array(list(map(np.count_nonzero, in_arm))), in_arm.sum(axis=1), in_arm @ weights
+        )
+
+    @property
+    def effective_sizes(self) -> Floats:
+        """Kish's."""
+        return self.totals**2 / self.squares
+
+
+def few_units(arms: Arms, used: Ints) -> Notes:
+    arm = int(used.argmin())
+    if used[arm] >= _FEW_UNITS:
         return ()
-    verdict = "there is no standard error" if fewest < 2 else "the interval is unreliable"
-    return (SmallSampleWarning(f"One arm's mean rests on {fewest} of its units, so {verdict}."),)
+    verdict = "there is no standard error" if used[arm] < 2 else "the interval is unreliable"
+    text = f"The mean of {arms.title(arm)} rests on {used[arm]} of its units, so {verdict}."
+    return (Note("few units", text, SmallSampleWarning, (arm, int(used[arm]))),)
 
 
-def few_weights(effective_sizes: Iterable[float], used: Iterable[int]) -> Doubts:
-    """By arm. A sandwich cannot see the noise of a unit that decides its own arm's mean."""
-    return tuple(
-        SmallSampleWarning(
-            f"A few weights dominate the {name} arm, whose effective size is {size:.1f}, "
-            "so intervals are unreliable; see overlap(), and consider `trim`."
-        )
-        for name, size, count in zip(ARMS, effective_sizes, used, strict=True)
-        if size < min(_FEW_UNITS, count / 4)
-    )
+def few_weights(arms: Arms, sums: WeightSums) -> Notes:
+    """A sandwich cannot see the noise of a unit that decides its own arm's mean."""
+    notes = []
+    for arm, size in enumerate(sums.effective_sizes.round(9)):
+        if size < min(_FEW_UNITS, sums.used[arm] / 4):
+            text = (
+                f"A few weights dominate {arms.title(arm)}, whose effective size is {size:.1f}, so "
+                f"intervals are unreliable; look at the overlap, and consider {option('trim')}."
+            )
+            notes.append(Note("few weights", text, SmallSampleWarning, (arm, size)))
+    return tuple(notes)
 
 
-def few_clusters(clusters: Ints, used: Bools, name: Hashable) -> Doubts:
-    """`used` marks, by arm, the rows that have weight."""
-    control, treated = (np.count_nonzero(np.bincount(clusters, rows)) for rows in used)
-    total = clusters.max() + 1
-    counts = f"{total:,} clusters ({treated:,} with treated units, {control:,} with controls)"
-    if min(control, treated) < 2:
+def few_clusters(arms: Arms, clusters: Groups, is_used: Bools) -> Notes:
+    per_arm = [
+        np.count_nonzero(group_sums(clusters.codes, arms.members[arm] & is_used, clusters.count))
+        for arm in range(len(arms))
+    ]
+    parts = [f"{count:,} with {arms.units(arm)}" for arm, count in enumerate(per_arm)]
+    counts = f"{clusters.count:,} clusters ({', '.join(reversed(parts))})"
+    if min(per_arm) < 2:
         raise ValueError(
-            f"cluster={brief(name)} has {counts}; each arm needs at least 2. Use finer clusters."
+            f"Clustering by {some(clusters.columns) or 'copies of a row'} gives {counts}; "
+            "each arm needs at least 2. Use finer clusters."
         )
-    if total < _FEW_CLUSTERS or min(control, treated) < _FEW_CLUSTERS_IN_ARM:
-        return (SmallSampleWarning(f"With only {counts}, the interval may be unreliable."),)
-    return ()
+    if clusters.count >= _FEW_CLUSTERS and min(per_arm) >= _FEW_CLUSTERS_IN_ARM:
+        return ()
+    text = f"With only {counts}, the interval may be unreliable."
+    return (Note("few clusters", text, SmallSampleWarning, tuple(per_arm)),)
 
 
-def few_events(total: float, units: int, whose: str) -> Doubts:
-    events = round(total)
+def few_events(arms: Arms, arm: int, events: int, units: int) -> Notes:
     if not min(events, units - events) < _FEW_EVENTS <= units:
         return ()
-    message = f"The {units:,} {whose} have {events:,} events, so the interval is rough."
-    return (SmallSampleWarning(message),)
+    text = f"The {units:,} {arms.units(arm)} have {events:,} events, so the interval is rough."
+    return (Note("few events", text, SmallSampleWarning, (arm, events, units)),)

@@ -1,153 +1,162 @@
-"""The covariance of the two arms' means."""
+"""Which influence and which variance formula an analysis gets."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
 
-from nnmatch.designs.matches import Matches
-from nnmatch.estimation.scores import Scores
-from nnmatch.support.arrays import Bools, Floats, Ints
+from nnmatch.designs.base import Weighting
+from nnmatch.estimation.covariance import Covariance, VarianceWeights, outer_products
+from nnmatch.estimation.fitted_score import fitted_score_adjustment
+from nnmatch.estimation.local_variance import matching_covariance
+from nnmatch.estimation.options import EffectOptions
+from nnmatch.estimation.scores import Scores, with_own_terms
+from nnmatch.inputs.arms import Arms, Estimand
+from nnmatch.inputs.outcome import Outcome
+from nnmatch.inputs.sample import Groups, Sample
+from nnmatch.learners.outcome import OutcomeFit, fit_outcome
+from nnmatch.support.arrays import Floats
+from nnmatch.support.blocks import add_up, group_sums, look_up, per_row, stored
 
 PAPER = "influence function, weights taken as known"
 SANDWICH, ABADIE_IMBENS = "sandwich", "Abadie-Imbens"
 IMPLIED, LOCAL = "implied weights", "implied weights, local variances"
 
 
-class Pieces(NamedTuple):
-    """The weights of a variance's independent pieces. Few large ones make it noisy."""
+class Scored(NamedTuple):
+    """An analysis up to its scores."""
 
-    totals: Floats  # by arm
-    products: Floats  # by arm, by arm
-
-    @classmethod
-    def of(cls, weights: Floats) -> "Pieces":
-        """`weights` are by arm, by piece."""
-        return cls(weights.sum(axis=1), weights @ weights.T)
-
-    def enlargement(self, contrast: Floats) -> float:
-        """Student's 97.5% point over the normal's, at Satterthwaite's degrees of freedom.
-
-        Folding it into the standard error follows Imbens and Kolesar (2016).
-        """
-        mix = contrast**2
-        count = (mix @ self.totals) ** 2 / (mix @ self.products @ mix)
-        return float(stdtrit(max(count - 1, 1.0), 0.975) / ndtri(0.975))
+    sample: Sample
+    estimand: Estimand
+    weighting: Weighting
+    outcome: Outcome
+    options: EffectOptions
+    fit: OutcomeFit
+    scores: Scores
 
 
-@dataclass(frozen=True, eq=False)
-class Covariance:
-    matrix: Floats
-    method: str
-    pieces: Pieces | None = None
-    donors_noise: Floats | None = (
-        None  # by arm, where the matrix counts it twice, once with a minus
-    )
-
-    def std_error(self, contrast: Floats) -> float:
-        # With few heavy donors, that difference can come out far too small.
-        floor = 0.0 if self.donors_noise is None else contrast**2 @ self.donors_noise / 4
-        error = float(np.sqrt(np.maximum(contrast @ self.matrix @ contrast, floor)))
-        return error if self.pieces is None else error * self.pieces.enlargement(contrast)
+def variance_form(options: EffectOptions, reuses_rows: bool, is_complete: bool) -> str:
+    """The formula when there are no clusters. `is_complete`: every outcome is observed."""
+    if options.variance != "auto":
+        return PAPER if options.variance == "influence" else ABADIE_IMBENS
+    if options.outcome_model == "auto":
+        return IMPLIED
+    if not reuses_rows:
+        return SANDWICH
+    return IMPLIED if options.cross_fit or not is_complete else LOCAL
 
 
-def with_few_events(covariance: Covariance, arm: int, mean: float, size: float) -> Covariance:
-    """An arm with hardly any events has hardly any residuals, yet its risk is far from known.
+def arm_influence(scored: Scored) -> Floats:
+    """Shape (arms, rows): they add up to the error of each arm's mean."""
+    sample, _, weighting, outcome, options, fit, scores = scored
+    members = sample.arms.members
+    if options.variance == "influence" or options.cross_fit:
+        modelled = 0.0 if options.sample_effect else scores.modelled
+        return per_row(with_own_terms, modelled, members, scores.weights * scores.residuals)
+    if options.outcome_model is None and weighting.matches is not None:
+        # Matching removes the covariates' share of the outcome even when no model is fitted.
+        # A linear fit stands in for that share.
+        linear = fit_outcome("linear", sample, outcome, with_strata=False)
+        own = weighting.weights / add_up(np.sum, weighting.target)
+        levels = scores.means[:, None] if not outcome.is_complete else 0.0
+        return scores.influence + (scores.target - members * own) * (linear.means - levels)  # type: ignore[no-any-return]
+    residuals = scores.residuals if fit.held_out is None else fit.held_out
+    if options.sample_effect:
+        return members * (scores.implied * residuals)
+    if fit.held_out is None:
+        return scores.influence
+    own = scores.implied * (residuals - scores.residuals)
+    return per_row(with_own_terms, scores.influence, members, own)
 
-    Its variance is raised to Agresti and Coull's, which adds two events and two non-events.
-    """
-    risk = (np.clip(mean, 0, 1) * size + 2) / (size + 4)
-    matrix = covariance.matrix.copy()
-    matrix[arm, arm] = np.maximum(matrix[arm, arm], risk * (1 - risk) / (size + 4))
-    return replace(covariance, matrix=matrix)
+
+def arm_covariance(scored: Scored, influence: Floats, modelled_arms: tuple[int, ...]) -> Covariance:
+    sample, _, weighting, outcome, options, _, scores = scored
+    if outcome.clusters is not None:
+        return _clustered(influence, scores.implied, sample.arms, outcome.clusters)
+    form = variance_form(options, weighting.matches is not None, outcome.is_complete)
+    if form in (PAPER, SANDWICH):
+        return Covariance(add_up(outer_products, influence), form)
+    if form == ABADIE_IMBENS:
+        return _abadie_imbens(scored)
+    weights = add_up(VarianceWeights.of_rows, sample.arms.members, scores.implied)
+    if form == IMPLIED:
+        return Covariance(add_up(outer_products, influence), form, weights)
+    return replace(_local(scored, modelled_arms), weights=weights)
 
 
-def cluster_sums(
-    influence: Floats, scores: Scores, treated: Bools, clusters: Ints
+def local_residuals(
+    sample: Sample, outcome: Outcome, fit: OutcomeFit, modelled_arms: tuple[int, ...]
 ) -> tuple[Floats, Floats]:
-    """By arm and cluster: the influence, enlarged for its pull on the mean; and its weight."""
-    sums = np.array([np.bincount(clusters, part) for part in influence])
-    weights: Floats = np.array(
-        [np.bincount(clusters, np.abs(scores.implied) * (treated == arm)) for arm in (0, 1)]
-    )
-    share = weights / weights.sum(axis=1, keepdims=True)
-    return sums / np.sqrt(np.maximum(1 - share, 1e-3)), weights
+    """Those whose variance among neighbours is the noise, about each arm's mean; and those means.
 
-
-def matching_covariance(
-    scores: Scores,
-    matches: Matches,
-    weights: Floats,
-    residuals: Floats,
-    noisy: Floats,
-    neighbors: int,
-    sample_effect: bool,
-) -> tuple[Floats, Floats]:
-    """Abadie and Imbens's form: the spread of the imputed outcomes, plus the noise of reused units.
-
-    `weights` are those on the outcomes. The noise is the local variance of `noisy` among each
-    unit and its `neighbors` nearest in its arm, or with no neighbours one constant for all.
-    Returns the covariance, and by arm the part of it that is due to the donors' noise.
+    They are kept with the fit, because a cluster's search carries them along.
     """
-    treated, target = matches.treated, scores.target
-    in_arm = np.array([~treated, treated])
-    level = np.array([residuals[arm].mean() for arm in in_arm])
-    centred = residuals - level[treated.astype(np.int64)]
-    if not (sample_effect and neighbors):
-        moments = matches.mean_of_matches(np.array([centred, centred**2][: 1 if neighbors else 2]))
-        imputed = imputed_outcomes(
-            scores.predictions + (level - scores.means)[:, None], in_arm, centred, moments[0]
+    if modelled_arms not in fit.derived:
+        residuals = outcome.values - sample.arms.own(fit.means)
+        restored = stored(fit.restored(residuals, modelled_arms, sample.runtime))
+        fit.derived[modelled_arms] = _centred_in_arms(restored, sample.arms)
+    return fit.derived[modelled_arms]  # type: ignore[no-any-return]
+
+
+def _centred_in_arms(values: Floats, arms: Arms) -> tuple[Floats, Floats]:
+    """The values about their arm's mean, and those means."""
+    levels = arms.sums(values) / arms.sizes
+    return values - look_up(levels, arms.codes), levels
+
+
+def _clustered(influence: Floats, implied: Floats, arms: Arms, clusters: Groups) -> Covariance:
+    """Each cluster's summed influence is enlarged for its leverage on the arm's mean."""
+
+    def by_cluster(terms: Floats) -> Floats:
+        return np.array(
+            [group_sums(clusters.codes, terms[a], clusters.count) for a in range(len(arms))]
         )
 
-    exposure = weights**2
-    if not sample_effect:
-        total = matches.matched() @ (
-            np.ones(len(target)) if matches.survey is None else matches.survey
-        )
-        exposure = reuse_exposure(weights, target, matches.received_squares / total**2)
-    noise, own_noise = np.zeros((2, 2))
-    for arm, members in enumerate(in_arm):
-        if not neighbors:
-            pairs = (imputed[1] - imputed[0]) ** 2 + moments[1] - moments[0] ** 2
-            noise[arm] = exposure[members].sum() * (target @ pairs) / 2
-        elif sample_effect or arm in matches.sides:
-            used = members & ((weights != 0) | (exposure != 0))
-            local = local_variance(matches, noisy, arm, neighbors, used[members])
-            noise[arm], own_noise[arm] = exposure[used] @ local, weights[used] ** 2 @ local
-    if sample_effect:
-        return np.diag(noise), own_noise
-    spread = imputed * target
-    return spread @ spread.T + np.diag(noise), own_noise
+    weights = by_cluster(arms.members * abs(implied))
+    leverage = weights / weights.sum(axis=1, keepdims=True)
+    sums = by_cluster(influence) / np.sqrt(np.maximum(1 - leverage, 1e-3))
+    names = ", ".join(map(str, clusters.columns)) or "copies of a row"
+    method = f"clustered by {names} ({clusters.count:,} clusters)"
+    return Covariance(outer_products(sums), method, VarianceWeights.of_terms(weights**2))
 
 
-def imputed_outcomes(
-    predictions: Floats, in_arm: Bools, residuals: Floats, matched_residuals: Floats
-) -> Floats:
-    """By arm, by unit: the prediction, plus the unit's own residual or its matches' mean one."""
-    return predictions + np.where(in_arm, residuals, matched_residuals)
+def _local(scored: Scored, modelled_arms: tuple[int, ...]) -> Covariance:
+    sample, estimand, weighting, outcome, options, fit, scores = scored
+    centred, levels = local_residuals(sample, outcome, fit, modelled_arms)
+    matrix, own_noise = matching_covariance(
+        sample, estimand, weighting, scores, scores.implied, centred, levels,
+        noisy=centred, neighbors=options.variance_neighbors, sample_effect=options.sample_effect,
+    )  # fmt: skip
+    # With few heavy donors the matrix, which counts their noise twice, can come out far too small.
+    covariance = Covariance(matrix, LOCAL, least_variances=own_noise / 4)
+    # An outcome model already removes the imbalance that a fitted score would.
+    return _with_fitted_score(covariance, scored) if options.outcome_model is None else covariance
 
 
-def reuse_exposure(weights: Floats, target: Floats, received_squares: Floats) -> Floats:
-    """The weight on a unit's noise that the spread of the imputed outcomes has not yet counted."""
-    return weights**2 - target**2 - received_squares
+def _abadie_imbens(scored: Scored) -> Covariance:
+    sample, estimand, weighting, outcome, options, _, scores = scored
+    neighbors = options.variance_neighbors
+    if weighting.metric == "propensity" and neighbors > 1:
+        neighbors -= 1  # Stata's psmatch counts a unit among its own; its nnmatch, and R, do not
+    centred, levels = _centred_in_arms(scores.residuals, sample.arms)
+    matrix, _ = matching_covariance(
+        sample, estimand, weighting, scores, scores.weights, centred, levels,
+        noisy=_centred_in_arms(outcome.values, sample.arms)[0],
+        neighbors=neighbors, sample_effect=options.sample_effect,
+    )  # fmt: skip
+    return _with_fitted_score(Covariance(matrix, ABADIE_IMBENS), scored)
 
 
-def local_variance(
-    matches: Matches, values: Floats, arm: int, neighbors: int, among: Bools
-) -> Floats:
-    """For some units of an arm. One that is alone in its stratum gets the others' mean."""
-    centred = values - values[matches.treated == arm].mean()
-    powers, strata = np.array([centred, centred**2]), matches.arms[arm].strata
-    is_a_part = 0 < np.count_nonzero(among) < len(among)
-    # A lone unit's variance needs all the others'.
-    searched = among if is_a_part and 1 not in np.bincount(strata) else None
-    (mean, square), size = matches.mean_nearby(powers, arm, neighbors, searched)
-    variance: Floats = variance_from_moments(mean, square, size)
-    alone = size < 2
-    variance[alone] = square.mean() if alone.all() else variance[~alone].mean()
-    return variance[among] if searched is None else variance
-
-
-def variance_from_moments(mean: Floats, square: Floats, size: Floats) -> Floats:
-    return np.maximum(square - mean**2, 0) * size / np.maximum(size - 1, 1)
+def _with_fitted_score(covariance: Covariance, scored: Scored) -> Covariance:
+    sample, _, weighting, outcome, options, _, scores = scored
+    model, matches = weighting.propensity, weighting.matches
+    if matches is None or model is None or model.fit is None or len(sample.arms) > 2:
+        return covariance
+    neighbors = max(options.variance_neighbors, 2)
+    adjusted = covariance.matrix + fitted_score_adjustment(
+        sample, matches, model, scores, outcome.values, neighbors, options.sample_effect
+    )
+    if np.linalg.eigvalsh(adjusted)[0] <= 0:  # in small samples the correction can overshoot
+        return covariance
+    method = f"{covariance.method}, allowing for the fitted score"
+    return replace(covariance, matrix=adjusted, method=method)

@@ -12,10 +12,14 @@ from nnmatch.inputs.encoding import Column, Encoding
 from nnmatch.inputs.fields import Fields
 from nnmatch.inputs.tables import require_columns
 from nnmatch.support.arrays import Bools, Floats, Ints, blocks, take_rows, whitener
+from nnmatch.support.blocks import add_up
+from nnmatch.support.compiler import kernel
 from nnmatch.support.runtime import SERIAL, Runtime
 
+_FIRST_LOOK = 100  # rows, which show that most columns have many values
 
-class _Summary(NamedTuple):
+
+class Summary(NamedTuple):
     center: Floats
     offset: Floats  # of the mean from the center
     spread: Floats
@@ -46,14 +50,27 @@ class Covariates:
         return Covariates(np.vstack([self.values.T, *columns]).T, encoding, self.runtime)
 
     @property
+    def n_rows(self) -> int:
+        return len(self.values)
+
+    @cached_property
+    def is_whole(self) -> Bools:
+        """Per column: whether it holds whole numbers alone, which carry no rounding error."""
+        return add_up(_has_fractions, self.values) == 0  # type: ignore[no-any-return]
+
+    def has_few_values(self, most: int) -> Bools:
+        """Per column: whether it has no more than this many distinct values."""
+        return add_up(_Distinct.of, self.values, most + 1).counts <= most
+
+    @property
     def center(self) -> Floats:
         """Lower medians: values that occur, so subtracting them from whole numbers is exact."""
-        return self._summary.center
+        return self.summary.center
 
     @property
     def spread(self) -> Floats:
         """Standard deviations; 0 where a column is constant, up to rounding."""
-        return self._summary.spread
+        return self.summary.spread
 
     @cached_property
     def varies(self) -> Bools:
@@ -64,7 +81,7 @@ class Covariates:
         """An intercept, then the `standardized` columns."""
         kept, n = np.flatnonzero(self.varies), len(self.values)
         scaled = np.empty((1 + len(kept), n))
-        center, offset, spread = np.array(self._summary)[:, kept, None]
+        center, offset, spread = np.array(self.summary)[:, kept, None]
         scaled[0] = 1
 
         def fill(some: slice) -> None:
@@ -100,10 +117,10 @@ class Covariates:
         return list(dict.fromkeys(self.encoding.columns[source].name for source in sources))
 
     @cached_property
-    def _summary(self) -> _Summary:
+    def summary(self) -> Summary:
         n, p = self.values.shape
         groups = [self.values.T[some] for some in blocks(p, n)]
-        return _Summary(*np.hstack(self.runtime.map(_summarise, groups, n * p / 12)))
+        return Summary(*np.hstack(self.runtime.map(_summarise, groups, n * p / 12)))
 
 
 def read_pair(
@@ -142,3 +159,45 @@ def _summarise(columns: Floats) -> Floats:
     squares = np.square(offsets, out=offsets).sum(axis=1) - total**2 / n
     spread = unit * np.sqrt(squares / max(n - 1, 1)) * (reach > 2.0**-51 * np.abs(center))
     return np.array([center, unit * total / n, spread], np.float64)
+
+
+@dataclass(frozen=True)
+class _Distinct:
+    """Up to `most` of each column's distinct values."""
+
+    values: list[Floats]
+    most: int
+
+    @classmethod
+    def of(cls, values: Floats, most: int) -> "_Distinct":
+        found = [np.unique(column[:_FIRST_LOOK]) for column in values.T]
+        for at, column in enumerate(values.T):
+            if len(found[at]) < most and len(column) > _FIRST_LOOK:
+                found[at] = pd.unique(column)
+        return cls([each[:most].copy() for each in found], most)
+
+    def __add__(self, other: "_Distinct") -> "_Distinct":
+        pairs = zip(self.values, other.values, strict=True)
+        return _Distinct([np.union1d(*pair)[: self.most] for pair in pairs], self.most)
+
+    @property
+    def counts(self) -> Ints:
+        return np.array(list(map(len, self.values)), np.int64)
+
+
+def _has_fractions(values: Floats) -> Ints:
+    found = np.zeros(values.shape[1], np.int64)
+    _find_fractions(np.ascontiguousarray(values.T), found)
+    return found
+
+
+@kernel
+def _find_fractions(columns: Floats, found: Ints) -> None:
+    for j in range(len(columns)):
+        for first in range(0, columns.shape[1], 256):
+            some, count = columns[j, first : first + 256], 0
+            for i in range(len(some)):
+                count += (some[i] == np.rint(some[i])) & (abs(some[i]) < 2.0**53)
+            if count < len(some):
+                found[j] = 1
+                break

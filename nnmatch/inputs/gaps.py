@@ -1,60 +1,41 @@
 """Missing and infinite values: finding them, and counting them by arm for the messages."""
 
 from collections.abc import Hashable, Mapping
-from typing import NamedTuple
 
 import numpy as np
 
+from nnmatch.inputs.arms import Arms, RowCount
 from nnmatch.inputs.fields import Fields
-from nnmatch.support.arrays import Bools
+from nnmatch.support.arrays import Bools, Ints
+from nnmatch.support.blocks import add_up
 from nnmatch.support.spelling import brief
 
-
-class RowCount(NamedTuple):
-    control: int
-    treated: int
-
-    def __str__(self) -> str:
-        total = self.control + self.treated
-        noun = "row" if total == 1 else "rows"
-        return f"{total:,} {noun} ({self.treated:,} treated, {self.control:,} control)"
+Gaps = Mapping[Hashable, RowCount]
 
 
-def by_arm(rows: Bools, treated: Bools) -> RowCount:
-    return RowCount(int(np.count_nonzero(rows & ~treated)), int(np.count_nonzero(rows & treated)))
+def count_gaps(fields: Fields, names: list[Hashable], arms: Arms) -> Gaps:
+    """For each of the named fields that has gaps. Infinite values are an error."""
+    counts = add_up(_faults, fields, arms.codes, len(arms))
+    gaps = {}
+    for at in np.flatnonzero(counts.any(axis=(1, 2))):
+        missing, infinite = map(arms.row_count, counts[at])
+        if infinite:
+            raise ValueError(
+                f"Column {brief(names[at])} is infinite in {infinite}; "
+                "correct those values, or set them to missing."
+            )
+        gaps[names[at]] = missing
+    return gaps
 
 
-def count_gaps(fields: Fields, treated: Bools) -> dict[Hashable, RowCount]:
-    """For each column that has gaps. Infinite values are an error."""
-    faulty = [field for field in fields if not field.is_complete]
-    for field in faulty:
-        refuse_infinite(field.name, by_arm(field.infinite, treated))
-    return {field.name: by_arm(field.gaps, treated) for field in faulty}
+def has_gaps(fields: Fields) -> Bools:
+    """Per row: whether any of the fields is missing."""
+    return np.logical_or.reduce([field.gaps for field in fields])  # type: ignore[no-any-return]
 
 
-def describe_gaps(gaps: Mapping[Hashable, RowCount]) -> str:
+def describe_gaps(gaps: Gaps) -> str:
     listed = [f"{brief(name)} in {rows}" for name, rows in gaps.items()]
     return "; ".join(listed[:8]) + (f"; and {len(listed) - 8} more columns" if listed[8:] else "")
-
-
-def refuse_infinite(name: Hashable, rows: RowCount) -> None:
-    if any(rows):
-        raise ValueError(
-            f"Column {brief(name)} is infinite in {rows}; "
-            "correct those values, or set them to missing."
-        )
-
-
-def drop_unknown_treatment(name: Hashable, count: int, missing: str) -> str:
-    """The note for rows with no treatment, if they may be dropped."""
-    gap = f"treatment {brief(name)} is missing in {count:,} rows"
-    if missing != "drop":
-        raise ValueError(f"The {gap}; fill it in, or leave them out with missing='drop'.")
-    return f"Dropped rows: the {gap}."
-
-
-def dropped_note(rows: RowCount, gaps: Mapping[Hashable, RowCount]) -> str:
-    return f"Dropped {rows} with missing values: {describe_gaps(gaps)}."
 
 
 def unfilled_error(name: Hashable, table: str, missing: int, infinite: int) -> ValueError:
@@ -64,3 +45,13 @@ def unfilled_error(name: Hashable, table: str, missing: int, infinite: int) -> V
     return ValueError(
         f"Column {brief(name)} of {table} has {found} values; fill them in or leave out those rows."
     )
+
+
+def _faults(fields: Fields, arm: Ints, n_arms: int) -> Ints:
+    """Shape (fields, missing and infinite, arms)."""
+    counts = np.zeros((len(fields.by_name), 2, n_arms), np.int64)
+    for at, field in enumerate(fields):
+        if not field.is_complete:
+            faulty = field.gaps, field.infinite
+            counts[at] = [np.bincount(arm[rows], minlength=n_arms) for rows in faulty]
+    return counts

@@ -1,24 +1,49 @@
 """An outcome, with the columns that its model and its variance use."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from nnmatch.inputs.columns import measurements
+from nnmatch.inputs.arms import level_of
+from nnmatch.inputs.columns import MAX_LEVELS, measurements, yes_or_no
+from nnmatch.inputs.copies import copied_rows
 from nnmatch.inputs.covariates import Covariates
-from nnmatch.inputs.gaps import by_arm, count_gaps, describe_gaps
-from nnmatch.inputs.redundancy import (
-    constant_within,
-    determining_covariates,
-    leak_warning,
-    redundancy,
-    refuse_copies,
-)
-from nnmatch.inputs.sample import Roles, Sample
-from nnmatch.support.arrays import Bools, Floats, Ints
-from nnmatch.support.errors import NnmatchWarning, unheard
-from nnmatch.support.spelling import brief
+from nnmatch.inputs.gaps import describe_gaps
+from nnmatch.inputs.redundancy import leaks, redundancy
+from nnmatch.inputs.sample import Groups
+from nnmatch.inputs.study import Roles, Study, refuse_copies_of_treatment
+from nnmatch.inputs.tables import column_names
+from nnmatch.support.arrays import Bools, Floats
+from nnmatch.support.blocks import Range, add_up, look_up, per_row, total
+from nnmatch.support.choices import choose
+from nnmatch.support.notes import Note, Notes, new_notes
+from nnmatch.support.spelling import brief, option, setting, some
+
+_ROWS_PER_LEVEL = 20  # of an `exact` column, for it to predict which outcomes are observed
+
+
+@dataclass(frozen=True, kw_only=True)
+class OutcomeRoles:
+    """How an outcome is to be read, and the columns that go with it."""
+
+    event: Any = None
+    adjust: tuple[Hashable, ...] = ()
+    cluster: tuple[Hashable, ...] = ()
+    missing_outcome: str = "raise"
+
+    def __post_init__(self) -> None:
+        vars(self).update(
+            adjust=column_names("adjust", self.adjust),
+            cluster=column_names("cluster", self.cluster),
+            missing_outcome=choose(
+                "missing_outcome", self.missing_outcome, ("raise", "drop", "weight")
+            ),
+        )
+
+    def event_of(self, outcome: Hashable) -> Any:
+        return self.event.get(outcome) if isinstance(self.event, Mapping) else self.event
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,14 +51,29 @@ class Outcome:
     name: Hashable
     values: Floats  # 0 where not observed
     observed: Bools
+    range: Range  # of the observed values
+    is_two_valued: bool
     predictors: Covariates
-    clusters: Ints | None
-    notes: tuple[str, ...] = ()
-    doubts: tuple[NnmatchWarning, ...] = ()
+    clusters: Groups | None = None
+    response_predictors: Covariates | None = None  # of being observed, if some are not
+    notes: Notes = ()
+
+    @classmethod
+    def of(cls, name: Hashable, values: Floats, predictors: Covariates, **more: Any) -> "Outcome":
+        """`values` are NaN where they are not observed."""
+        observed = ~np.isnan(values)
+        span = add_up(Range.of, values[observed])
+        n_between = total((values > span.low) & (values < span.high))
+        values = per_row(np.where, observed, values, 0.0)
+        return cls(name, values, observed, span, not n_between, predictors, **more)
+
+    @property
+    def is_complete(self) -> bool:
+        return self.response_predictors is None
 
     @property
     def is_binary(self) -> bool:
-        return bool(((self.values == 0) | (self.values == 1)).all())
+        return self.is_two_valued and {self.range.low, self.range.high} <= {0, 1}
 
 
 def check_outcome_role(name: Hashable, roles: Roles, adjust: tuple[Hashable, ...]) -> None:
@@ -45,78 +85,139 @@ def check_outcome_role(name: Hashable, roles: Roles, adjust: tuple[Hashable, ...
     ):
         if name in names:
             raise ValueError(
-                f"The outcome {brief(name)} is also listed in `{role}`; remove it there."
+                f"The outcome {brief(name)} is also listed in {option(role)}; remove it there."
             )
     if roles.treatment in adjust:
         raise ValueError(
-            f"The treatment {brief(roles.treatment)} is listed in `adjust`; remove it there."
+            f"The treatment {brief(roles.treatment)} is listed in {option('adjust')}; "
+            "remove it there."
         )
 
 
-def with_outcome(
-    sample: Sample, name: Hashable, adjust: tuple[Hashable, ...], missing_outcome: str
-) -> Sample:
-    """The sample itself, or its rows with an outcome if the others are to be dropped."""
-    fields = sample.fields("outcome", [name])
-    check_outcome_role(name, sample.roles, adjust)
-    if not (gaps := count_gaps(fields, sample.treated)) or missing_outcome == "weight":
-        return sample
-    if missing_outcome == "raise":
+def with_outcome(study: Study, name: Hashable, roles: OutcomeRoles) -> Study:
+    """The study itself, or what is left after dropping the rows that this outcome cannot use."""
+    study.rows.require("outcome", [name])
+    check_outcome_role(name, study.roles, roles.adjust)
+    for role, names in (("adjust", roles.adjust), ("cluster", roles.cluster)):
+        if names and study.roles.missing == "drop" and (gaps := study.gaps(role, names)):
+            study = study.without_gaps(gaps)
+    gaps = study.gaps("outcome", [name])
+    if not gaps or roles.missing_outcome == "weight":
+        return study
+    if roles.missing_outcome == "raise":
         raise ValueError(
-            f"The outcome is missing: {describe_gaps(gaps)}. Pass missing_outcome='drop' to leave "
-            "those rows out, or missing_outcome='weight' to weight the others by their chance of "
+            f"The outcome is missing: {describe_gaps(gaps)}. Pass "
+            f"{setting('missing_outcome', 'drop')} to leave those rows out, or "
+            f"{setting('missing_outcome', 'weight')} to weight the others by their chance of "
+            "being observed. Neither is right for follow-up that was censored."
+        )
+    note = Note("no outcome", f"Dropped {gaps[name]} with no {brief(name)}.", facts=gaps[name])
+    return study.restricted(per_row(lambda field: ~field.gaps, study.rows.field(name)), note)
+
+
+def read_outcome(study: Study, name: Hashable, roles: OutcomeRoles) -> Outcome:
+    sample, values = study.sample, _values(study, name, roles.event_of(name))
+    unobserved = sample.arms.count(np.isnan(values))
+    if (np.array(unobserved.by_arm) == sample.arms.sizes).any():
+        raise ValueError(f"The outcome {brief(name)} is missing for a whole arm; each is needed.")
+    predictors, notes = _predictors(study, roles.adjust)
+    notes += leaks(sample, predictors, name, values)
+
+    clusters = response_predictors = None
+    if roles.cluster:
+        clusters = read_clusters(study, roles.cluster)
+    elif not sample.is_on_cluster and (clusters := copied_rows(sample, values)):
+        text = (
+            f"The {len(sample):,} rows are copies of {clusters.count:,} units, far beyond chance, "
+            "so each unit's copies count as one cluster. If they are separate units after all, "
+            f"name a column that tells them apart in {option('cluster')}."
+        )
+        notes += (Note("copied rows", text, facts=clusters.count),)
+    if unobserved:
+        response_predictors, remarks = _response_predictors(study, roles.adjust)
+        text = (
+            f"The outcome is missing in {unobserved}; the others are weighted by their chance of "
             "being observed."
         )
-    return sample.restricted(~fields[name].gaps, f"Dropped {gaps[name]} with no {brief(name)}.")
-
-
-def read_outcome(
-    sample: Sample, name: Hashable, adjust: tuple[Hashable, ...], cluster: Hashable
-) -> Outcome:
-    values = measurements(sample.fields("outcome", [name])[name], "outcome")
-    observed = ~np.isnan(values)
-    if not all(by_arm(observed, sample.treated)):
-        raise ValueError(f"The outcome {brief(name)} is missing for a whole arm; both are needed.")
-    predictors, notes, doubts = _read_predictors(sample, adjust)
-    doubts += _leaks(sample, predictors, name, values, observed)
-    clusters = None if cluster is None else sample.labels("cluster", cluster)[0]
-    values = np.where(observed, values, 0.0)
-    return Outcome(name, values, observed, predictors, clusters, notes, doubts)
-
-
-def _read_predictors(
-    sample: Sample, adjust: tuple[Hashable, ...]
-) -> tuple[Covariates, tuple[str, ...], tuple[NnmatchWarning, ...]]:
-    """The outcome model's columns, with the notes and doubts that the design has not voiced."""
-    roles = sample.roles
-    if not adjust or adjust == roles.covariates:
-        return sample.covariates, (), ()
-    fields = sample.fields("adjust", adjust)
-    if (
-        described := describe_gaps(count_gaps(fields, sample.treated))
-    ) and roles.missing != "indicator":
-        raise ValueError(
-            f"Values in `adjust` are missing: {described}. Fill them in, list those "
-            "columns in `covariates` too, or pass missing='indicator'."
-        )
-    predictors = sample.encoded(fields)
-    refuse_copies(
-        predictors, sample.treated.astype(np.float64), f"treatment {brief(roles.treatment)}"
+        notes += (Note("weighted outcome", text, facts=unobserved), *remarks)
+    return Outcome.of(
+        name,
+        values,
+        predictors,
+        clusters=clusters,
+        response_predictors=response_predictors,
+        notes=notes,
     )
-    notes = (f"Filled and flagged in the outcome model: {described}.",) * bool(described)
-    return predictors, notes, unheard(redundancy(predictors), sample.doubts)
 
 
-def _leaks(
-    sample: Sample, predictors: Covariates, name: Hashable, values: Floats, observed: Bools
-) -> tuple[NnmatchWarning, ...]:
-    """Refuse a copy of the outcome among the columns, and warn of those that determine it."""
-    strata, tables = sample.strata, [sample.covariates]
-    tables += [predictors] * (predictors is not sample.covariates)
-    if not observed.all():
-        strata, values, tables = strata[observed], values[observed], [t[observed] for t in tables]
-    leaks = list(sample.roles.exact) * constant_within(strata, values)
-    for table in tables:
-        refuse_copies(table, values, f"outcome {brief(name)}")
-        leaks += determining_covariates(table, values)
-    return leak_warning(name, leaks)
+def read_clusters(study: Study, names: tuple[Hashable, ...]) -> Groups:
+    """Rows that agree on all of these columns are one cluster."""
+    for name, rows in study.gaps("cluster", names).items():
+        raise ValueError(
+            f"The cluster column {brief(name)} has missing values in {rows}; give those rows a "
+            f"label, or leave them out with {setting('missing', 'drop')}."
+        )
+    clusters = study.rows.groups(names)
+    if len(names) > 1 and clusters.count == len(study.sample):
+        raise ValueError(
+            f"A cluster is one combination of {some(names)}, and every row has its own. Name "
+            "only the column whose rows depend on each other, as in "
+            f"{setting('cluster', names[0])}."
+        )
+    return clusters
+
+
+def _values(study: Study, name: Hashable, event: Any) -> Floats:
+    """The outcome as numbers, or as 1 at the level `event` and 0 at the other."""
+    if event is None:
+        try:
+            return per_row(measurements, study.rows.field(name), "outcome")
+        except ValueError:
+            labels = study.rows.levels(name)[1]
+            if len(labels) != 2 or yes_or_no(labels):
+                raise
+            raise ValueError(
+                f"The outcome {brief(name)} holds text, {some(labels)}; say which counts, as in "
+                f"{setting('event', labels[1])}."
+            ) from None
+    codes, labels = study.rows.levels(name)
+    if len(labels) > 2:
+        raise ValueError(
+            f"{option('event')} is for an outcome with two values, and {brief(name)} has "
+            f"{len(labels):,} ({some(labels)}); recode it as 0/1, or leave {option('event')} out."
+        )
+    is_event = np.arange(len(labels)) == level_of("event", event, name, labels)
+    return look_up(np.append(is_event, np.nan), codes)  # type: ignore[no-any-return]
+
+
+def _predictors(study: Study, adjust: tuple[Hashable, ...]) -> tuple[Covariates, Notes]:
+    """The outcome model's columns, with what the design has not already said about them."""
+    if not adjust or adjust == study.roles.covariates:
+        return study.sample.covariates, ()
+    notes: Notes = ()
+    if gaps := study.gaps("adjust", adjust):
+        if study.roles.missing != "indicator":
+            raise ValueError(
+                f"Values in {option('adjust')} are missing: {describe_gaps(gaps)}. Fill them in, "
+                f"or pass {setting('missing', 'drop')} or {setting('missing', 'indicator')}."
+            )
+        text = f"Filled and flagged in the outcome model: {describe_gaps(gaps)}."
+        notes = (Note("filled predictors", text),)
+    predictors = study.covariates(adjust)
+    refuse_copies_of_treatment(predictors, study.sample.arms, study.roles.treatment)
+    return predictors, notes + new_notes(redundancy(predictors), study.notes)
+
+
+def _response_predictors(study: Study, adjust: tuple[Hashable, ...]) -> tuple[Covariates, Notes]:
+    """Every column that the study adjusts for, but no `exact` one with too many levels to fit."""
+    most_levels = min(len(study.sample) // _ROWS_PER_LEVEL, MAX_LEVELS - 1)
+    given = tuple(dict.fromkeys(study.roles.covariates + adjust))
+    exact = [name for name in study.roles.exact if name not in given]
+    usable = tuple(name for name in exact if len(study.rows.levels(name)[1]) <= most_levels)
+    predictors = study.covariates(given + usable, categorical=usable)
+    if left_out := [name for name in exact if name not in usable]:
+        text = (
+            f"That chance ignores {some(left_out)}, whose strata are too small to estimate it in."
+        )
+        return predictors, (Note("unmodelled strata", text),)
+    return predictors, ()

@@ -7,61 +7,83 @@ import numpy as np
 import pandas as pd
 
 from nnmatch.inputs.covariates import Covariates
-from nnmatch.support.arrays import COLLINEAR, Floats, Ints
-from nnmatch.support.errors import CovariateWarning, NnmatchWarning
+from nnmatch.inputs.sample import Sample
+from nnmatch.support.arrays import COLLINEAR, Bools, Floats, Ints
+from nnmatch.support.blocks import Range, add_up, gathered
+from nnmatch.support.errors import CovariateWarning
+from nnmatch.support.notes import Note, Notes
 from nnmatch.support.spelling import brief, some
 
+EXAMINED_ROWS = 5000  # of each arm, by the checks that cannot be sums on a cluster
 _UNEXPLAINED = 1e-5  # a share of the outcome's variance that only rounding leaves
 _SPARE_ROWS, _MANY_VALUES, _FIRST_LOOK = 20, 20, 100
 
 
-def redundancy(covariates: Covariates) -> tuple[NnmatchWarning, ...]:
+def redundancy(covariates: Covariates) -> Notes:
     """A warning for covariates that are constant, and one for those that others determine."""
-    encoding, doubts = covariates.encoding, []
+    encoding, notes = covariates.encoding, []
     varying = encoding.source[covariates.varies]
     sources = set(varying.tolist())
     if constant := [c.name for j, c in enumerate(encoding.columns) if j not in sources]:
-        doubts.append(CovariateWarning(f"Constant covariates play no part: {some(constant)}."))
+        text = f"Constant covariates play no part: {some(constant)}."
+        notes.append(Note("constant", text, CovariateWarning, tuple(constant)))
     # A category's levels always sum to 1, which is no news: leave out the first of each.
     is_first = np.diff(varying, prepend=-1) != 0
     tested = np.flatnonzero(~(is_first & encoding.is_level[covariates.varies]))
-    if covariates.whitening.shape[1] < len(tested) < len(covariates.values):
+    if covariates.whitening.shape[1] < len(tested) < covariates.n_rows:
         values, vectors = np.linalg.eigh(covariates.correlation[np.ix_(tested, tested)])
         involved = (np.abs(vectors[:, values <= COLLINEAR * values[-1]]) > 1e-4).any(axis=1)
         if involved.any():
-            names = some(covariates.names_of(tested[involved]), 12)
-            message = f"Collinear covariates: {names}. Models use their independent part only."
-            doubts.append(CovariateWarning(message))
-    return tuple(doubts)
+            names = tuple(covariates.names_of(tested[involved]))
+            text = (
+                f"Collinear covariates: {some(names, 12)}. Models use their independent part only."
+            )
+            notes.append(Note("collinear", text, CovariateWarning, names))
+    return tuple(notes)
 
 
 def refuse_copies(covariates: Covariates, values: Floats, what: str) -> None:
     """Adjusting for the treatment or the outcome, in any units, would give a wrong answer."""
     copies = np.flatnonzero(np.abs(_correlations(covariates, values)) > 1 - 1e-10)
     # In a handful of rows, two columns can be proportional by chance.
-    if len(values) >= 8 and copies.size:
+    if covariates.n_rows >= 8 and copies.size:
         raise ValueError(
             f"The covariate {some(covariates.names_of(copies))} is a copy of the {what}; "
             "remove it from the covariates."
         )
 
 
-def determining_covariates(covariates: Covariates, outcome: Floats) -> list[Hashable]:
-    """Those that add up to the outcome, or of which one is the outcome rounded or transformed."""
-    if len(outcome) < _SPARE_ROWS:
-        return []
-    return _in_the_same_order(covariates, outcome) or _adding_up(covariates, outcome)
+def leaks(sample: Sample, predictors: Covariates, name: Hashable, outcome: Floats) -> Notes:
+    """Refuse a copy of the outcome among the columns, and warn of those that determine it."""
+    drawn, strata = sample.drawn(EXAMINED_ROWS), sample.strata.codes
+    tables = [sample.covariates]
+    if predictors is not sample.covariates:
+        tables.append(predictors)
+    if drawn is not None or np.isnan(outcome).any():
+        rows = ~np.isnan(outcome) if drawn is None else drawn
+        tables = [_at(rows, table) for table in tables]
+        outcome, strata = gathered(outcome, rows), gathered(strata, rows)
 
-
-def leak_warning(outcome: Hashable, columns: list[Hashable]) -> tuple[NnmatchWarning, ...]:
-    message = (
-        f"The outcome {brief(outcome)} is determined by {some(dict.fromkeys(columns))}, which "
-        "hides any effect; adjust only for what was measured before the treatment."
+    columns = list(sample.strata.columns) if _is_constant_within(strata, outcome) else []
+    for table in tables:
+        refuse_copies(table, outcome, f"outcome {brief(name)}")
+        if len(outcome) >= _SPARE_ROWS:
+            columns += _in_the_same_order(table, outcome) or _adding_up(table, outcome)
+    if not (found := tuple(dict.fromkeys(columns))):
+        return ()
+    text = (
+        f"The outcome {brief(name)} is determined by {some(found)}, which hides any effect; "
+        "adjust only for what was measured before the treatment."
     )
-    return (CovariateWarning(message),) * bool(columns)
+    return (Note("leak", text, CovariateWarning, (name, found)),)
 
 
-def constant_within(strata: Ints, outcome: Floats) -> bool:
+def _at(rows: Bools, covariates: Covariates) -> Covariates:
+    values = np.ascontiguousarray(gathered(covariates.values.T, rows)).T
+    return Covariates(values, covariates.encoding, covariates.runtime)
+
+
+def _is_constant_within(strata: Ints, outcome: Floats) -> bool:
     """Whether the outcome varies, but never within a stratum."""
     if not strata.any() or len(outcome) <= strata.max() + _SPARE_ROWS or np.ptp(outcome) == 0:
         return False
@@ -72,12 +94,13 @@ def constant_within(strata: Ints, outcome: Floats) -> bool:
 
 def _correlations(covariates: Covariates, values: Floats) -> Floats:
     """With each column of `standardized`; 0 if the values are constant."""
-    if not (span := values.max() - values.min()):
-        return np.zeros(covariates.standardized.shape[1])
-    centred = values - values.mean()
-    centred /= span  # keeps the squares within range
-    norm = float(np.sqrt((centred @ centred) * (len(values) - 1)))
-    return centred @ covariates.standardized / norm  # type: ignore[no-any-return]
+    span, total = add_up(lambda block: (Range.of(block), block.sum()), values)
+    if span.low == span.high:
+        return np.zeros(np.count_nonzero(covariates.varies))
+    # Dividing by the range keeps the squares finite.
+    centred = (values - total / covariates.n_rows) / (span.high - span.low)
+    products, squares = add_up(lambda y, x: (y @ x, y @ y), centred, covariates.standardized)
+    return products / np.sqrt(squares * (covariates.n_rows - 1))  # type: ignore[no-any-return]
 
 
 def _adding_up(covariates: Covariates, outcome: Floats) -> list[Hashable]:

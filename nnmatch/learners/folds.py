@@ -10,7 +10,7 @@ N_FOLDS = 5
 
 def deal_folds(rows: Ints, arm: Ints, n_folds: int, clusters: Ints | None = None) -> Ints:
     """Each row's fold: `rows` are dealt in turn, arm by arm, and a cluster stays whole."""
-    dealt = rows[np.argsort(arm[rows].astype(bool), kind="stable")]
+    dealt = rows[np.argsort(arm[rows].astype(np.int8), kind="stable")]
     folds = np.empty(len(rows), np.int64)
     if clusters is None:
         folds[dealt] = np.arange(len(rows)) % n_folds

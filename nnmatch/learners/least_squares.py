@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nnmatch.inputs.sample import ARMS
 from nnmatch.learners.gram import gram_matrix
 from nnmatch.support.arrays import Floats, whitener
+from nnmatch.support.blocks import add_up, dot, per_row, total
 from nnmatch.support.runtime import Runtime
+from nnmatch.support.spelling import setting
 
 MAX_TERMS = 2500
 
@@ -26,9 +27,9 @@ class Projection:
 
         The others are centred on these rows, so that one that is constant in them gets no slope.
         """
-        means = weights @ basis / weights.sum()
+        means = dot(weights, basis) / total(weights)
         means[0] = 0
-        root = whitener(gram_matrix(basis, weights, runtime, means))
+        root = whitener(add_up(gram_matrix, basis, weights, runtime, means))
         root[0] -= means @ root
         return cls(basis, weights, root)
 
@@ -40,19 +41,22 @@ class Projection:
         return self.basis @ self.slopes(outcome)
 
     def leverage(self, runtime: Runtime) -> Floats:
-        def norms(rows: slice) -> Floats:
-            turned = self.root.T @ self.basis[rows].T
-            return np.einsum("ji,ji->i", turned, turned)  # type: ignore[no-any-return]
-
-        squares: Floats = np.concatenate(runtime.over_rows(norms, *self.basis.shape))
-        return self.weights * squares
+        return self.weights * per_row(_squared_norms, self.basis, self.root, runtime)
 
     def moved(self, shortfall: Floats) -> Floats:
         """The weights on the outcomes that equal the weights `shortfall` on the predictions."""
         return self.weights * (self.basis @ self._solve(shortfall))
 
     def _solve(self, values: Floats) -> Floats:
-        return self.root @ (values @ self.basis @ self.root)
+        return self.root @ (dot(values, self.basis) @ self.root)  # type: ignore[no-any-return]
+
+
+def _squared_norms(basis: Floats, root: Floats, runtime: Runtime) -> Floats:
+    def norms(rows: slice) -> Floats:
+        turned = root.T @ basis[rows].T
+        return np.einsum("ji,ji->i", turned, turned)  # type: ignore[no-any-return]
+
+    return np.concatenate(runtime.over_rows(norms, *basis.shape))
 
 
 def polynomial(standardized: Floats, degree: int) -> Floats:
@@ -62,17 +66,10 @@ def polynomial(standardized: Floats, degree: int) -> Floats:
     if 1 + p + len(first) > MAX_TERMS:
         raise ValueError(
             f"A quadratic in {p} columns has {1 + p + len(first):,} terms and the limit is "
-            f"{MAX_TERMS:,}; use fewer columns, or outcome_model='auto'."
+            f"{MAX_TERMS:,}; use fewer columns, or {setting('outcome_model', 'auto')}."
         )
     basis = np.empty((n, 1 + p + len(first)), order="F")
     basis[:, 0], basis[:, 1 : 1 + p] = 1, standardized
     for term, (j, k) in enumerate(zip(first, second, strict=True), 1 + p):
         np.multiply(standardized[:, j], standardized[:, k], out=basis[:, term])
     return basis
-
-
-def too_many_terms(model: str, terms: int, n_rows: int, arm: int) -> ValueError:
-    return ValueError(
-        f"outcome_model={model!r} has {terms} terms, too many for the {n_rows} {ARMS[arm]} rows it "
-        "is fitted on; use outcome_model='auto' or None, or adjust for fewer columns."
-    )

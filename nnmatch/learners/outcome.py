@@ -1,126 +1,275 @@
 """Outcome models: each arm's mean at every row."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Hashable
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from nnmatch.inputs.covariates import Covariates
 from nnmatch.inputs.outcome import Outcome
 from nnmatch.inputs.sample import Sample
 from nnmatch.learners.canonical import Arrangement, canonical_order
 from nnmatch.learners.folds import N_FOLDS, deal_folds
-from nnmatch.learners.least_squares import Projection, polynomial, too_many_terms
-from nnmatch.learners.strata import has_unseen_strata, stratum_levels, within_strata
+from nnmatch.learners.least_squares import Projection, polynomial
+from nnmatch.learners.strata import has_unseen_strata, stratum_levels, stratum_means, within_strata
 from nnmatch.support.arrays import Floats, Ints
+from nnmatch.support.blocks import dot, gathered, group_sums, per_row, stored, total
+from nnmatch.support.notes import Note, Notes
 from nnmatch.support.runtime import Runtime
+from nnmatch.support.spelling import option, setting
 
-MODELS = ("auto", "linear", "quadratic", "matched-linear")
+PARAMETRIC = ("linear", "quadratic", "matched-linear")
+MODELS = ("auto", *PARAMETRIC)
+# On a cluster the default model learns from this many rows of each arm, or this many numbers.
+_TRAINING_ROWS, _TRAINING_NUMBERS, _FEWEST_TRAINING_ROWS = 25_000, 2_500_000, 5000
 
 
 @dataclass(frozen=True, eq=False)
 class OutcomeFit:
     description: str
-    means: Floats  # by arm, by row
-    projections: tuple[Projection | None, ...] = (None, None)  # the last, linear step in each arm
+    means: Floats  # shape (arms, rows)
+    projections: dict[int, Projection] = field(default_factory=dict)  # each arm's last, linear step
     folds: Ints | None = None  # those of the cross-fitted estimator
     held_out: Floats | None = None  # residuals before the last step, if they are out of sample
+    notes: Notes = ()
+    derived: dict[Hashable, Any] = field(default_factory=dict, init=False)
+
+    def restored(self, residuals: Floats, arms: tuple[int, ...], runtime: Runtime) -> Floats:
+        """Least-squares residuals with their variance restored; 0 where a row fits itself."""
+        for arm in arms:
+            if arm in self.projections:
+                leverage = self.projections[arm].leverage(runtime)
+                residuals = residuals * per_row(_restoring_factor, leverage)
+        return residuals
 
 
 def fit_outcome(
     model: Any,
     sample: Sample,
     outcome: Outcome,
-    runtime: Runtime,
+    weights: Floats | None = None,
     *,
-    needed: tuple[int, ...] = (0, 1),
-    design_weights: Floats | None = None,
+    needed: tuple[int, ...] = (),
     cross_fit: int | None = None,
+    with_strata: bool = True,
 ) -> OutcomeFit:
-    """`needed` lists the arms that the estimate depends on. "matched-linear" needs weights."""
+    """Fit each arm on its observed rows that have weight; by default, with the survey weights.
+
+    `needed` lists the arms that the estimate depends on, which must have rows enough. With
+    `with_strata` a parametric model allows for the exact strata, as the default one always does.
+    """
     if model is None:
-        return OutcomeFit("none", np.zeros((2, len(sample))))
-    weights = sample.survey if design_weights is None else design_weights
-    if model != "auto" or not has_unseen_strata(sample, outcome):
-        return _fit(model, sample, outcome, weights, runtime, needed, cross_fit)
-    levels = stratum_levels(sample, outcome, runtime)
-    predictors = outcome.predictors.with_columns(["the exact stratum"], levels)
-    outcome = replace(outcome, values=outcome.values - levels, predictors=predictors)
-    fit = _fit(model, sample, outcome, weights, runtime, needed, cross_fit)
-    held_out = None if fit.held_out is None else within_strata(fit.held_out, sample, outcome)
-    description = f"{fit.description}; a level for each exact stratum"
-    return replace(fit, description=description, means=fit.means + levels, held_out=held_out)
+        return OutcomeFit("none", 0.0 * sample.arms.members)
+    weights = (sample.survey if weights is None else weights) * outcome.observed
+    fit = partial(_fit, model, sample, weights=weights, needed=needed, cross_fit=cross_fit)
+    if not has_unseen_strata(sample, outcome):
+        return fit(outcome)
+    if model == "auto":
+        levels = stratum_levels(sample, outcome)
+        predictors = outcome.predictors.with_columns(["the exact stratum"], levels)
+        found = fit(replace(outcome, values=outcome.values - levels, predictors=predictors))
+        held_out = (
+            None if found.held_out is None else within_strata(found.held_out, sample, outcome)
+        )
+        found = replace(found, means=found.means + levels, held_out=held_out)
+    elif model in PARAMETRIC and with_strata:
+        found = fit(outcome, within_strata=True)
+    else:
+        text = (
+            f"The outcome model does not see the {option('exact')} columns; "
+            f"{option('adjust')} can list them."
+        )
+        return replace(fit(outcome), notes=(Note("unseen strata", text),))
+    return replace(found, description=f"{found.description}; a level for each exact stratum")
 
 
 def _fit(
     model: Any,
     sample: Sample,
     outcome: Outcome,
+    *,
     weights: Floats,
-    runtime: Runtime,
     needed: tuple[int, ...],
     cross_fit: int | None,
+    within_strata: bool = False,
 ) -> OutcomeFit:
-    arm, weights = sample.treated.astype(np.int64), weights * outcome.observed
-    in_arm = weights * (arm == np.arange(2)[:, None])
-    fit = partial(_least_squares, model, outcome, needed, runtime)
-    if model in MODELS[1:] and not cross_fit:
-        return fit(in_arm)
+    fit = partial(_least_squares, model, sample, outcome, needed, within_strata)
+    if model in PARAMETRIC and not cross_fit:
+        return fit(weights)
+    if sample.is_on_cluster:
+        return _flexible_on_a_sample(sample, outcome, weights)
 
-    predictors = outcome.predictors
-    rows, arrange = canonical_order(predictors.standardized, arm, runtime, outcome.values, weights)
+    arm, values = sample.arms.codes, outcome.predictors.standardized
+    rows, arrange = canonical_order(values, arm, sample.runtime, outcome.values, weights)
     if model == "auto":
-        fit = partial(_flexible, outcome, arm, rows, arrange, runtime)
+        fit = partial(_flexible, sample, outcome, rows, arrange)
         if not cross_fit:
-            return fit(in_arm)
-    folds = deal_folds(rows, arm, cross_fit or N_FOLDS, outcome.clusters)
+            return fit(weights)
+    folds = deal_folds(rows, arm, cross_fit or N_FOLDS, outcome.clusters and outcome.clusters.codes)
     if not isinstance(model, str):
-        from nnmatch.learners.user_model import out_of_fold  # scikit-learn is slow to import
-
-        data = (predictors.values, outcome.values, sample.given_survey)
-        means = np.zeros(in_arm.shape)
-        for side in np.flatnonzero(in_arm.any(axis=1)):
-            means[side] = out_of_fold(model, *data, rows[in_arm[side, rows] > 0], folds, runtime)
-        return OutcomeFit(f"{type(model).__name__}, out of fold", means, folds=folds)
-    crossed = np.empty(in_arm.shape)
+        return _users_own(model, sample, outcome, rows[weights[rows] > 0], folds)
+    crossed = np.empty(sample.arms.members.shape)
     for fold in range(cross_fit or 0):
-        part = fit(in_arm * (folds != fold))
+        part = fit(weights * (folds != fold))
         crossed[:, folds == fold] = part.means[:, folds == fold]
     return OutcomeFit(part.description, crossed, folds=folds)
 
 
-def _flexible(
-    outcome: Outcome, arm: Ints, rows: Ints, arrange: Arrangement, runtime: Runtime, in_arm: Floats
+def _users_own(
+    model: Any, sample: Sample, outcome: Outcome, training: Ints, folds: Ints
 ) -> OutcomeFit:
+    from nnmatch.learners.user_model import out_of_fold  # scikit-learn is slow to import
+
+    data = outcome.predictors.values, outcome.values, sample.given_survey
+    means = np.zeros(sample.arms.members.shape)
+    for arm, members in enumerate(sample.arms.members):
+        if len(own := training[members[training]]):
+            means[arm] = out_of_fold(model, *data, own, folds, sample.runtime)
+    return OutcomeFit(f"{type(model).__name__}, out of fold", means, folds=folds)
+
+
+def _flexible(
+    sample: Sample, outcome: Outcome, rows: Ints, arrange: Arrangement, weights: Floats
+) -> OutcomeFit:
+    """The default model knows two arms. With more, it sets each in turn against the rest."""
     from nnmatch.learners.auto.debiasing import fit_debiased  # SciPy's splines are slow to import
 
-    predictors = outcome.predictors
-    learned, means, projections, held_out = fit_debiased(
-        arrange(predictors.standardized), arm, outcome.values, in_arm.sum(axis=0), rows,
-        outcome.clusters, runtime,
-    )  # fmt: skip
-    labels = np.array(predictors.encoding.labels)[predictors.varies][arrange.columns]
-    return OutcomeFit(learned.describe(labels.tolist()), means, projections, held_out=held_out)
+    values, clusters = arrange(outcome.predictors.standardized), outcome.clusters
+    labels = _labels(outcome.predictors, arrange)
+
+    def against_the_rest(arm: int) -> OutcomeFit:
+        learned, means, steps, held_out = fit_debiased(
+            values, sample.arms.members[arm].astype(np.int64), outcome.values, weights, rows,
+            clusters and clusters.codes, sample.runtime,
+        )  # fmt: skip
+        projections = {side: step for side, step in enumerate(steps) if step is not None}
+        return OutcomeFit(learned.describe(labels), means, projections, held_out=held_out)
+
+    if len(sample.arms) == 2:
+        return against_the_rest(1)
+    fits = [against_the_rest(arm) for arm in range(len(sample.arms))]
+    return OutcomeFit(
+        _longest([fit.description for fit in fits]),
+        np.array([fit.means[1] for fit in fits]),
+        {arm: fit.projections[1] for arm, fit in enumerate(fits) if 1 in fit.projections},
+        held_out=sample.arms.own(np.array([fit.held_out for fit in fits])),
+    )
+
+
+def _flexible_on_a_sample(sample: Sample, outcome: Outcome, weights: Floats) -> OutcomeFit:
+    """For a cluster: the default model on some rows, then least squares on all its residuals."""
+    from nnmatch.learners.auto.model import learn_outcome
+
+    width, values = max(len(outcome.predictors.spread), 1), outcome.predictors.standardized
+    drawn = sample.drawn(np.clip(_TRAINING_NUMBERS // width, _FEWEST_TRAINING_ROWS, _TRAINING_ROWS))
+    assert drawn is not None
+    x = gathered(values.T, drawn).T
+    arm, y, tickets = (
+        gathered(part, drawn) for part in (sample.arms.codes, outcome.values, sample.lottery)
+    )
+    rows, arrange = canonical_order(x, arm, sample.runtime, y)
+    models = [
+        learn_outcome(
+            arrange(x[rows]), 1 * (arm[rows] == one), y[rows], np.ones(len(y)), sample.runtime
+        )
+        for one in ([1] if len(sample.arms) == 2 else range(len(sample.arms)))
+    ]
+    by_ticket = np.argsort(tickets[rows])
+
+    def by_arm(sides: list[Floats]) -> Floats:
+        return sides[0] if len(sides) == 1 else np.array([both[1] for both in sides])
+
+    def predict(values: Floats, lottery: Floats, drawn: Any) -> Floats:
+        """A row that the model learned from gets its held-out means; its ticket finds them."""
+        means = by_arm([model.predict(arrange(values)) for model in models])
+        seen = by_ticket[tickets[rows].searchsorted(lottery[drawn], sorter=by_ticket)]
+        means[:, drawn] = by_arm([model.held_out[:, seen] for model in models])
+        return means
+
+    start = stored(per_row(predict, values, sample.lottery, drawn))
+    left = replace(outcome, values=outcome.values - sample.arms.own(start))
+    fit = _least_squares("linear", sample, left, (), False, weights)
+    labels = _labels(outcome.predictors, arrange)
+    text = (
+        f"On a cluster the default outcome model is fitted on a bounded sample, here {len(y):,} of "
+        f"{len(sample):,} rows, then corrected by least squares on all rows. It can differ from "
+        "the one chosen in memory."
+    )
+    residuals = left.values - sample.arms.own(fit.means)
+    return replace(
+        fit,
+        description=_longest([model.describe(labels) for model in models]),
+        means=start + fit.means,
+        held_out=fit.restored(residuals, tuple(fit.projections), sample.runtime),
+        notes=(Note("sampled model", text),),
+    )
+
+
+def _labels(predictors: Covariates, arrange: Arrangement) -> list[str]:
+    return np.array(predictors.encoding.labels)[predictors.varies][arrange.columns].tolist()  # type: ignore[no-any-return]
+
+
+def _longest(descriptions: list[str]) -> str:
+    """Of the arms' models, the one that found most."""
+    return max(descriptions, key=len)
 
 
 def _least_squares(
-    model: str, outcome: Outcome, needed: tuple[int, ...], runtime: Runtime, in_arm: Floats
+    model: str,
+    sample: Sample,
+    outcome: Outcome,
+    needed: tuple[int, ...],
+    within_strata: bool,
+    weights: Floats,
 ) -> OutcomeFit:
-    predictors = outcome.predictors
-    basis = (
-        polynomial(predictors.standardized, 2) if model == "quadratic" else predictors.regressors
-    )
-    projections: list[Projection | None] = [None, None]
-    means = np.zeros(in_arm.shape)
-    for arm, weights in enumerate(in_arm):
-        if not (n_rows := int(np.count_nonzero(weights))):
+    basis = outcome.predictors.regressors
+    if model == "quadratic":
+        basis = per_row(polynomial, outcome.predictors.standardized, 2)
+    n_rows = sample.arms.count(weights > 0).by_arm
+    means, projections = [], {}
+    for arm in range(len(sample.arms)):
+        own = weights * sample.arms.members[arm]
+        if not n_rows[arm]:
+            means.append(own)
             continue
-        projection = Projection.onto(basis, weights, runtime)
-        if n_rows <= projection.root.shape[1]:
+        columns, y, level = basis, outcome.values, dot(own, outcome.values) / total(own)
+        if within_strata and _has_rows_per_stratum(sample, own):
+            columns = per_row(_centred, basis, stratum_means(basis.T, sample.strata, own))
+            level = stratum_means(y, sample.strata, own)
+        elif within_strata:
+            # An arm's own levels would fit its rows exactly, so the arms share them. They cancel
+            # between matches, and need only be kept out of the slopes.
+            y = y - stratum_levels(sample, outcome)
+            level = dot(own, y) / total(own)
+
+        projection = Projection.onto(columns, own, sample.runtime)
+        if n_rows[arm] <= projection.root.shape[1]:
             if arm in needed:
-                raise too_many_terms(model, basis.shape[1], n_rows, arm)
-            projection = Projection.onto(basis[:, :1], weights, runtime)
-        level = weights @ outcome.values / weights.sum()
+                raise ValueError(
+                    f"{setting('outcome_model', model)} has {len(projection.root)} terms, too many "
+                    f"for the {n_rows[arm]} {sample.arms.units(arm, 'rows')} it is fitted on; use "
+                    f"{setting('outcome_model', 'auto')}, or adjust for fewer columns."
+                )
+            projection = Projection.onto(columns[:, :1], own, sample.runtime)
         projections[arm] = projection
-        means[arm] = level + projection.predict(outcome.values - level)
-    return OutcomeFit(model, means, tuple(projections))
+        means.append(level + projection.predict(y - level))
+    return OutcomeFit(model, per_row(lambda *arms: np.array(arms), *means), projections)
+
+
+def _restoring_factor(leverage: Floats) -> Floats:
+    free = 1 - leverage
+    return np.where(free > 1e-8, 1 / np.sqrt(np.maximum(free, 1e-8)), 0.0)
+
+
+def _has_rows_per_stratum(sample: Sample, weights: Floats) -> bool:
+    counts = group_sums(sample.strata.codes, weights > 0, sample.strata.count)
+    return bool(counts.sum() >= 3 * np.count_nonzero(counts))
+
+
+def _centred(basis: Floats, means: Floats) -> Floats:
+    """All columns but the intercept."""
+    centred = basis.T - means
+    centred[0] = 1
+    return centred.T

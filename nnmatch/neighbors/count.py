@@ -1,14 +1,12 @@
 """How many matches to take: choosing M, or checking the user's."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from nnmatch.inputs.covariates import Covariates
-from nnmatch.inputs.sample import ARMS
-from nnmatch.support.arrays import Ints
 from nnmatch.support.choices import whole_number
+from nnmatch.support.spelling import setting
 
 FEW_VALUES = 10
 
@@ -20,14 +18,11 @@ def dimension(covariates: Covariates) -> int:
 
 def is_discrete(covariates: Covariates) -> bool:
     """Whether no covariate has more than ten values."""
-    values = covariates.values
-    return all(
-        len(np.unique(column)) <= FEW_VALUES for part in (values[:500], values) for column in part.T
-    )
+    return bool(covariates.has_few_values(FEW_VALUES).all())
 
 
 def _limited(rate: float, discrete: bool, pool: int) -> int:
-    """A rate's M, kept to a tenth of the smallest pool. In discrete data, ties do the job."""
+    """A rate's M, kept to a tenth of the pool. In discrete data, ties do the job."""
     return 1 if discrete else max(min(int(rate * (1 + 1e-12)), pool // 10), 1)
 
 
@@ -46,31 +41,9 @@ def ratio_matches(wanted: Any, n_source: int, n_target: int, d: int, discrete: b
     return count
 
 
-def smallest_pool(
-    counts: Ints, arms: tuple[int, ...], least: int, name: Callable[[int], str] | None
-) -> int:
-    """The fewest donors that any unit can choose from. `counts` are by stratum, by arm.
-
-    An arm of fewer than `least` is an error, and so is such a stratum if it can be given a `name`.
-    """
-    smallest = int(counts.sum())
-    for arm in arms:
-        pools, asked = counts[:, arm], counts[:, 1 - arm] > 0
-        refuse_too_many(least, int(pools.sum()), f"{ARMS[arm]} units")
-        smallest = min(smallest, int(pools[asked].min()))
-        if name is not None and smallest < least:
-            short = np.flatnonzero(asked & (pools < least))
-            listed = "; ".join(f"{name(at)} has {pools[at]}" for at in short[:5])
-            fewer = f"use n_matches={smallest}, " * bool(smallest)
-            raise ValueError(
-                f"n_matches={least} exceeds the {ARMS[arm]} units in {len(short):,} exact strata "
-                f"({listed}); {fewer}coarsen the `exact` columns, or leave out those rows."
-            )
-    return smallest
-
-
 def refuse_too_many(n_matches: int, available: int, what: str) -> None:
     if n_matches > available:
         raise ValueError(
-            f"n_matches={n_matches} exceeds the {available:,} {what}; use {available:,} or fewer."
+            f"{setting('n_matches', n_matches)} exceeds the {available:,} {what}; "
+            f"use {available:,} or fewer."
         )

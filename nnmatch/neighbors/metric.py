@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nnmatch.inputs.covariates import Covariates
-from nnmatch.inputs.encoding import Encoding
 from nnmatch.neighbors.points import TIE_GROWTH, Points
-from nnmatch.support.arrays import Bools, Floats, Ints, blocks, whitener
+from nnmatch.support.arrays import Bools, Floats, Ints, blocks
 from nnmatch.support.compiler import kernel
 from nnmatch.support.runtime import SERIAL, Runtime
 
@@ -30,9 +29,9 @@ class Metric:
             ordered = np.flatnonzero(~covariates.encoding.is_level)
             sorted_columns = {int(j): np.sort(covariates.values[:, j]) for j in ordered}
             covariates = replace(covariates, values=_ranks(covariates.values, sorted_columns))
-        correlation = covariates.correlation if name == "mahalanobis" else None
-        matrix = metric_matrix(name, covariates.encoding, covariates.spread, correlation)
-        return cls(covariates.center, matrix, are_whole(covariates.values.T), sorted_columns)
+        return cls(
+            covariates.center, _matrix(name, covariates), covariates.is_whole, sorted_columns
+        )
 
     def points(
         self, values: Floats, strata: Ints | None = None, runtime: Runtime = SERIAL
@@ -81,17 +80,13 @@ def _centre(
         slack[i] = TIE_GROWTH * np.sqrt(squares)
 
 
-def metric_matrix(
-    name: str, encoding: Encoding, spread: Floats, correlation: Floats | None
-) -> Floats:
-    """The map for a metric, from the columns' standard deviations and correlations."""
-    varies = spread > 0
+def _matrix(name: str, covariates: Covariates) -> Floats:
+    encoding, spread, varies = covariates.encoding, covariates.spread, covariates.varies
     if name == "euclidean":
         # Two rows in different levels are 1 apart, as they are in a 0/1 column.
         return np.where(encoding.is_level, np.sqrt(0.5), 1.0) * varies
     if name == "mahalanobis":
-        assert correlation is not None
-        whitening = whitener(correlation)
+        whitening = covariates.whitening
         matrix = np.zeros((len(spread), whitening.shape[1]))
         matrix[varies] = whitening / spread[varies, None]
         return matrix
@@ -99,24 +94,6 @@ def metric_matrix(
     totals = np.sqrt(np.bincount(encoding.source, np.where(encoding.is_level, spread, 0) ** 2))
     shared = np.where(encoding.is_level, totals[encoding.source], spread)
     return np.divide(1, shared, out=np.zeros(len(spread)), where=varies)
-
-
-def are_whole(columns: Floats) -> Bools:
-    whole = np.ones(len(columns), bool)
-    _rule_out_fractions(np.ascontiguousarray(columns), whole)
-    return whole
-
-
-@kernel
-def _rule_out_fractions(columns: Floats, whole: Bools) -> None:
-    for j in range(len(columns)):
-        for first in range(0, columns.shape[1], 256):
-            some, count = columns[j, first : first + 256], 0
-            for i in range(len(some)):
-                count += (some[i] == np.rint(some[i])) & (abs(some[i]) < 2.0**53)
-            if count < len(some):
-                whole[j] = False
-                break
 
 
 def _ranks(values: Floats, sorted_columns: dict[int, Floats]) -> Floats:

@@ -4,7 +4,6 @@ import contextlib
 import os
 import sys
 import warnings
-from collections.abc import Iterable
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
@@ -33,18 +32,11 @@ class SmallSampleWarning(NnmatchWarning):
     """There are too few units or clusters for the interval to be reliable."""
 
 
-def unheard(
-    doubts: Iterable[NnmatchWarning], heard: Iterable[NnmatchWarning]
-) -> tuple[NnmatchWarning, ...]:
-    known = set(map(str, heard))
-    return tuple(doubt for doubt in doubts if str(doubt) not in known)
-
-
-def warn(*doubts: NnmatchWarning) -> None:
+def warn(*concerns: NnmatchWarning) -> None:
     """Issue warnings at the user's line, however deep in the package they arose."""
     ours = _PACKAGE, contextlib.__file__  # which wraps the public calls
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_code.co_filename.startswith(ours):
         frame, level = frame.f_back, level + 1
-    for doubt in doubts:
-        warnings.warn(doubt, stacklevel=level)
+    for concern in concerns:
+        warnings.warn(concern, stacklevel=level)

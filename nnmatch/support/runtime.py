@@ -31,6 +31,11 @@ class Runtime:
     random_state: int = 0
     progress: bool = True
 
+    @classmethod
+    def of(cls, n_jobs: int | None, random_state: int | None, progress: bool) -> "Runtime":
+        """A seed of None stands for 0, so that results repeat."""
+        return cls(n_jobs, 0 if random_state is None else random_state, progress)
+
     def __post_init__(self) -> None:
         if self.n_jobs is not None and (not _is_integer(self.n_jobs) or self.n_jobs == 0):
             raise ValueError(

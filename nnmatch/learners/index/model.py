@@ -1,20 +1,24 @@
 """Models whose convex loss depends on a linear index: logit, probit and the balancing losses."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from nnmatch.inputs.covariates import Covariates
-from nnmatch.learners.index.newton import Loss, descend
+from nnmatch.learners.index.newton import Iterate, Loss, descend
 from nnmatch.support.arrays import Floats, whitener
 from nnmatch.support.runtime import Runtime
 
 
 @dataclass(frozen=True, eq=False)
 class IndexFit:
-    """The coefficients are those of an intercept and of uncorrelated columns of variance 1."""
+    """The coefficients are those of an intercept and of uncorrelated columns of variance 1.
+
+    A multinomial logit has several indices, which are then the first axis of the coefficients and
+    of each row's derivatives.
+    """
 
     covariates: Covariates
     mixing: Floats  # from the covariates' regressors to those columns
@@ -36,18 +40,19 @@ class IndexFit:
     @property
     def next_step(self) -> Floats:
         """Newton's next step. It stays large when the coefficients run off to infinity."""
-        return -len(self.gradient) * self.inverse_information @ self.imbalance
+        step = -self.covariates.n_rows * self.inverse_information @ self.imbalance
+        return step.reshape(self.coefficients.shape)
 
     def influence(self, sensitivity: Floats) -> Floats:
         """Each row's effect, through the fit, on a number with these slopes in the index."""
         slopes = sensitivity @ self.covariates.regressors @ self.mixing
-        effects = self.index_at(-slopes @ self.inverse_information)
-        effects *= self.gradient
-        return effects
+        moves = -(slopes.ravel() @ self.inverse_information).reshape(slopes.shape)
+        effects = self.index_at(moves) * self.gradient
+        return effects if effects.ndim == 1 else effects.sum(axis=0)
 
     def names_along(self, direction: Floats) -> list[Hashable]:
         """The covariates that make up most of a direction in the coefficients."""
-        loadings = np.abs(self.covariates.whitening @ direction[1:])
+        loadings = np.abs(np.atleast_2d(direction)[:, 1:] @ self.covariates.whitening.T).max(axis=0)
         largest = np.argsort(-loadings)
         return self.covariates.names_of(largest[loadings[largest] >= 0.3 * loadings.max()])
 
@@ -56,14 +61,9 @@ def fit_index(
     covariates: Covariates, loss: Loss, runtime: Runtime, intercept: float = 0.0
 ) -> IndexFit:
     """`intercept` is a first guess."""
-    basis, whitening, least = covariates.regressors, covariates.whitening, np.inf
-    (n, p), mixing = basis.shape, np.zeros(np.add(whitening.shape, 1))
-    mixing[0, 0], mixing[1:, 1:] = 1, whitening
-    for fit in descend(basis, loss, intercept * mixing[0], runtime, mixing=mixing):
-        imbalance = np.abs(fit.gradient).max() / n
-        if imbalance < 1e-11 or least <= imbalance < 1e-9:  # or rounding allows no better
-            break
-        least = imbalance
+    basis, mixing = covariates.regressors, mixing_of(covariates)
+    n, p = basis.shape
+    fit = converged(descend(basis, loss, intercept * mixing[0], runtime, mixing=mixing), n)
     (gradient, curvature), slopes = np.empty((2, n)), mixing @ fit.coefficients
 
     def fill(rows: slice) -> None:
@@ -73,3 +73,20 @@ def fit_index(
     return IndexFit(
         covariates, mixing, fit.coefficients, gradient, curvature, fit.gradient / n, fit.information
     )
+
+
+def mixing_of(covariates: Covariates) -> Floats:
+    mixing = np.zeros(np.add(covariates.whitening.shape, 1))
+    mixing[0, 0], mixing[1:, 1:] = 1, covariates.whitening
+    return mixing
+
+
+def converged(steps: Iterator[Iterate], n_rows: int) -> Iterate:
+    """The first iterate whose gradient is 0, as far as rounding allows; or else the last."""
+    least = np.inf
+    for fit in steps:
+        imbalance = np.abs(fit.gradient).max() / n_rows
+        if imbalance < 1e-11 or least <= imbalance < 1e-9:
+            break
+        least = imbalance
+    return fit

@@ -22,6 +22,12 @@ class Iterate(NamedTuple):
     information: Floats
     step: Floats
 
+    @classmethod
+    def of(
+        cls, coefficients: Floats, loss: float, gradient: Floats, information: Floats
+    ) -> "Iterate":
+        return cls(coefficients, loss, gradient, information, -_solve(information, gradient))
+
 
 def descend(
     basis: Floats,
@@ -51,7 +57,13 @@ def descend(
             value += penalty @ coefficients**2 / 2
             gradient += penalty * coefficients
             information += np.diag(penalty)
-        return Iterate(coefficients, value, gradient, information, -_solve(information, gradient))
+        return Iterate.of(coefficients, value, gradient, information)
+
+    return iterates(at, start, len(basis))
+
+
+def iterates(at: Callable[[Floats], Iterate], start: Floats, n_rows: int) -> Iterator[Iterate]:
+    """Newton's steps on any convex loss, which `at` evaluates."""
 
     # Where the loss is flat a full step is huge, so steps start short and lengthen as they succeed.
     here, reach = at(start), 4.0
@@ -61,7 +73,7 @@ def descend(
         for _ in range(_MOST_HALVINGS):
             trial = at(here.coefficients + here.step * min(reach / length, 1))
             # Near the minimum the loss stops changing before the gradient is 0.
-            if trial.loss <= here.loss + 1e-13 * (abs(here.loss) + len(basis)):
+            if trial.loss <= here.loss + 1e-13 * (abs(here.loss) + n_rows):
                 break
             reach = min(reach, length) / 2
         else:

@@ -6,51 +6,78 @@ from typing import Any
 import numpy as np
 from scipy.special import log_ndtr, logit, ndtr, ndtri
 
+from nnmatch.inputs.arms import Estimand
 from nnmatch.inputs.covariates import Covariates
 from nnmatch.inputs.sample import Sample
 from nnmatch.learners.canonical import canonical_order
 from nnmatch.learners.folds import N_FOLDS, deal_folds, mean_over_equal_rows
 from nnmatch.learners.index.logistic import logit_loss
 from nnmatch.learners.index.model import IndexFit, fit_index
+from nnmatch.learners.index.multinomial import chances_at, fit_multinomial
 from nnmatch.learners.index.newton import Loss
 from nnmatch.support.arrays import Bools, Floats
 from nnmatch.support.errors import FitError
 from nnmatch.support.runtime import Runtime
-from nnmatch.support.spelling import some
+from nnmatch.support.spelling import option, some
 
 _LARGEST_LOGIT = 200.0  # so that no score is exactly 0
 
 
 @dataclass(frozen=True, eq=False)
 class Propensity:
-    score: Floats
-    complement: Floats  # 1 - score, with its own precision
+    chances: Floats  # shape (arms, rows); each with its own precision
     fit: IndexFit | None = None  # for the parametric models
-    slope: Floats | None = None  # of the score in the index
+    slope: Floats | None = None  # of the score in the index, with two arms
 
-    def tilt(self, estimand: str) -> Floats:
+    @property
+    def score(self) -> Floats:
+        """With two arms, the chance of treatment."""
+        return self.chances[1]  # type: ignore[no-any-return]
+
+    @property
+    def complement(self) -> Floats:
+        return self.chances[0]  # type: ignore[no-any-return]
+
+    def log_slopes(self, arm: int) -> Floats:
+        """The slope of the logarithm of an arm's chance in the index, or in each index."""
+        if self.slope is not None:
+            return (self.slope if arm else -self.slope) / self.chances[arm]  # type: ignore[no-any-return]
+        return (np.arange(1, len(self.chances)) == arm)[:, None] - self.chances[1:]  # type: ignore[no-any-return]
+
+    def tilt(self, estimand: Estimand) -> Floats:
         """The density of the estimand's population, relative to everyone's and up to a factor."""
-        if estimand == "ATO":
-            return self.score * self.complement
-        return {"ATT": self.score, "ATC": self.complement}.get(estimand, np.ones(1))
+        if estimand.is_overlap:
+            with np.errstate(divide="ignore"):
+                return 1 / (1 / self.chances).sum(axis=0)  # type: ignore[no-any-return]
+        return np.ones(1) if estimand.population is None else self.chances[estimand.population]
+
+    def separation(self, event: str) -> tuple[Bools, str]:
+        """The rows for which the covariates determine the event, and how they do."""
+        least = self.chances.min(axis=0)
+        if (fit := self.fit) is None:
+            return (
+                least == 0,
+                f"{option('propensity_model')} gives them a probability of exactly 0 or 1",
+            )
+        certain, direction = least < 1e-4, fit.coefficients
+        if certain.any():
+            # Under separation the coefficients never settle, and those rows' indices keep moving.
+            moving = np.atleast_2d(np.abs(fit.index_at(fit.next_step)) > 0.01).any(axis=0)
+            if moving.any():
+                direction = fit.next_step
+            if not certain.all():
+                certain &= moving
+        if certain.any():
+            return certain, f"it is determined by {some(fit.names_along(direction))}"
+        if np.abs(fit.imbalance).max() > 1e-7:
+            raise FitError(f"The model of {event} did not converge; use fewer covariates.")
+        return certain, ""
 
     def refuse_separation(self, matters: Bools, event: str, remedy: str) -> None:
-        """Fail if the covariates determine the event for any of the rows that matter."""
-        doubt = np.minimum(self.score, self.complement)
-        stuck, cause = doubt == 0, "propensity_model gives them a probability of exactly 0 or 1"
-        if (fit := self.fit) is not None:
-            stuck, direction = doubt < 1e-4, fit.coefficients
-            if stuck.any() and (moving := np.abs(fit.index_at(fit.next_step)) > 0.01).any():
-                direction = fit.next_step
-                stuck &= moving | stuck.all()
-            elif not stuck.all():
-                stuck[:] = False
-            if not stuck.any():
-                if np.abs(fit.imbalance).max() > 1e-7:
-                    raise FitError(f"The model of {event} did not converge; use fewer covariates.")
-                return
-            cause = f"it is determined by {some(fit.names_along(direction))}"
-        if count := (stuck & matters).sum() or stuck.all() * len(stuck):
+        """Fail if the covariates determine the event for all rows, or for any that matter."""
+        certain, cause = self.separation(event)
+        if (certain & matters).any() or certain.all():
+            count = np.count_nonzero(certain & matters) or len(certain)
             rows = "1 row" if count == 1 else f"{count:,} rows"
             raise FitError(f"Separation: {event} is certain for {rows}, as {cause}. {remedy}")
 
@@ -63,21 +90,29 @@ def fit_link(
     share = min(max(weights @ label / weights.sum(), 1e-9), 1 - 1e-9)
     if link == "logit":
         fit = fit_index(covariates, logit_loss(label, weights), runtime, logit(share))
-        odds = np.exp(_exact_index(fit, runtime).clip(-_LARGEST_LOGIT, _LARGEST_LOGIT))
+        odds = np.exp(
+            _exact_index(covariates, fit.coefficients, runtime).clip(
+                -_LARGEST_LOGIT, _LARGEST_LOGIT
+            )
+        )
         complement = 1 / (1 + odds)
-        score = odds * complement
-        return Propensity(score, complement, fit, score * complement)
+        chances = np.array([complement, odds * complement])
+        return Propensity(chances, fit, chances[1] * complement)
     fit = fit_index(covariates, _probit_loss(label, weights), runtime, ndtri(share))
-    index = _exact_index(fit, runtime).clip(-20, 20)
-    return Propensity(ndtr(index), ndtr(-index), fit, np.exp(_log_density(index)))
+    index = _exact_index(covariates, fit.coefficients, runtime).clip(-20, 20)
+    return Propensity(ndtr([-index, index]), fit, np.exp(_log_density(index)))
 
 
-def propensity(sample: Sample, model: Any, runtime: Runtime) -> Propensity:
-    """`model` is "logit", "probit" or a classifier. Designs on one sample share the fit."""
-    if isinstance(model, str):
-        arguments = sample.covariates, sample.treated, sample.survey, model, runtime
-        return sample.shared(model, lambda: fit_link(*arguments))
-    return sample.shared(id(model), lambda: _classified(sample, model, runtime))
+def fit_propensity(sample: Sample, model: Any) -> Propensity:
+    """`model` is "logit", "probit" or a classifier."""
+    arms, covariates, runtime = sample.arms, sample.covariates, sample.runtime
+    if not isinstance(model, str):
+        return _classified(sample, model)
+    if len(arms) == 2:
+        return fit_link(covariates, arms.members[1], sample.survey, model, runtime)
+    fit = fit_multinomial(covariates, arms.members, sample.survey)
+    indices = [_exact_index(covariates, each, runtime) for each in fit.coefficients]
+    return Propensity(chances_at(np.array(indices).clip(-_LARGEST_LOGIT, _LARGEST_LOGIT)), fit)
 
 
 def _probit_loss(label: Floats, weights: Floats) -> Loss:
@@ -91,23 +126,31 @@ def _probit_loss(label: Floats, weights: Floats) -> Loss:
     return loss
 
 
-def _exact_index(fit: IndexFit, runtime: Runtime) -> Floats:
+def _exact_index(covariates: Covariates, coefficients: Floats, runtime: Runtime) -> Floats:
     """Column by column, which unlike BLAS gives equal rows equal scores to the last bit."""
-    scaled, slopes = fit.covariates.standardized, fit.covariates.whitening @ fit.coefficients[1:]
+    scaled, slopes = covariates.standardized, covariates.whitening @ coefficients[1:]
     parts = runtime.over_rows(lambda rows: (scaled[rows] * slopes).sum(axis=1), *scaled.shape)
-    return np.concatenate(parts) + fit.coefficients[0]  # type: ignore[no-any-return]
+    return np.concatenate(parts) + coefficients[0]  # type: ignore[no-any-return]
 
 
-def _classified(sample: Sample, model: Any, runtime: Runtime) -> Propensity:
+def _classified(sample: Sample, model: Any) -> Propensity:
+    """Out of fold. With several arms, each is told from the rest, and the chances are rescaled."""
     from nnmatch.learners.user_model import out_of_fold  # scikit-learn is slow to import
 
-    values, arm = sample.covariates.values, sample.treated.astype(np.int64)
+    values, arm, runtime = sample.covariates.values, sample.arms.codes, sample.runtime
     rows, _ = canonical_order(sample.covariates.standardized, arm, runtime, sample.survey)
-    score = out_of_fold(
-        model, values, arm, sample.given_survey, rows, deal_folds(rows, arm, N_FOLDS), runtime
-    )
-    score = mean_over_equal_rows(score, values)
-    return Propensity(score, 1 - score)
+    folds = deal_folds(rows, arm, N_FOLDS)
+
+    def chance_of(members: Bools) -> Floats:
+        label = members.astype(np.int64)
+        scores = out_of_fold(model, values, label, sample.given_survey, rows, folds, runtime)
+        return mean_over_equal_rows(scores, values)
+
+    if len(sample.arms) == 2:
+        score = chance_of(sample.arms.members[1])
+        return Propensity(np.array([1 - score, score]))
+    chances = np.array([chance_of(members) for members in sample.arms.members])
+    return Propensity(chances / np.maximum(chances.sum(axis=0), 1e-300))
 
 
 def _log_density(index: Floats) -> Floats:

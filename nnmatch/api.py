@@ -1,0 +1,411 @@
+"""The public calls: `match`, `weight`, `estimate_effect`, `compare` and `report`."""
+
+import os
+from collections.abc import Hashable
+from dataclasses import fields
+from typing import Any
+
+from nnmatch import pipeline
+from nnmatch.designs.options import MATCHING, DesignOptions
+from nnmatch.designs.registry import read_scheme
+from nnmatch.estimation.options import DEFAULT_MODEL, EffectOptions
+from nnmatch.inputs.study import Roles
+from nnmatch.inputs.tables import as_frame, is_distributed
+from nnmatch.refusals import check_combination, refuse_unused_categorical
+from nnmatch.results.comparison import Comparison, comparison
+from nnmatch.results.design import Design
+from nnmatch.results.effects import effects_of, outcome_names
+from nnmatch.support.blas import serial_blas
+from nnmatch.support.notes import announce
+from nnmatch.support.runtime import Runtime
+from nnmatch.support.spelling import option
+
+
+def match(
+    data: Any,
+    *,
+    treatment: Hashable,
+    covariates: Any,
+    estimand: str = "ATE",
+    n_matches: int | str = "auto",
+    metric: str = "auto",
+    exact: Any = None,
+    caliper: float | None = None,
+    unmatched: str = "raise",
+    treated: Any = None,
+    reference: Any = None,
+    categorical: Any = None,
+    missing: str = "raise",
+    check_overlap: bool = True,
+    trim: Any = None,
+    sample_weight: Hashable = None,
+    propensity_model: Any = "logit",
+    n_jobs: int | None = None,
+    random_state: int | None = 0,
+    progress: bool = True,
+) -> Design:
+    """Match each unit, with replacement, to its M nearest in each other arm and all tied with them.
+
+    A unit's weight is 1 + K/M, where K counts its uses as a match (K/M outside the target
+    population). A unit with m tied matches gives each 1/m. No outcome is read.
+
+    Parameters
+    ----------
+    data : pandas, Polars or PyArrow table
+    treatment : column name
+        Boolean, 0/1, yes/no or true/false; otherwise name a level in `treated` or `reference`.
+    covariates : list of column names
+        Text, boolean and categorical columns are categories, as are those in `categorical`.
+    estimand : "ATE", "ATT" or "ATC"
+    n_matches : "auto" or int
+    metric : "auto", "standardized", "mahalanobis", "euclidean", "rank" or "propensity"
+    exact : list of column names
+        Matches must agree on these.
+    caliper : float
+        The largest distance; for "propensity", in standard deviations of the logit. A unit with
+        no match inside is left out of the target population, and counted.
+    unmatched : "raise" or "drop"
+        For exact strata in which a unit has no partner. "drop" leaves them out, and counts them.
+    treated : value
+        The treated level. With several arms, the one whose population the ATT is about.
+    reference : value
+        The level that the others are compared with. It allows more than two arms, and makes the
+        result of an analysis a family of effects, indexed by level.
+    categorical : list of column names
+        Numeric columns that are categories.
+    missing : "raise", "drop" or "indicator"
+    check_overlap : bool
+        Raise `OverlapError` when much of the target population has no comparable units, and warn
+        of milder trouble.
+    trim : "crump", a pair of propensity bounds, or a for (a, 1 - a)
+    sample_weight : column name
+        Survey weights.
+    propensity_model : "logit", "probit" or a scikit-learn classifier
+        Used by metric="propensity" and by `trim`.
+    n_jobs, random_state, progress
+        Threads (all cores), the seed of the folds, and whether long work shows a bar.
+
+    Returns
+    -------
+    Design
+
+    Raises
+    ------
+    OverlapError
+        If much of the target population has no comparable units.
+    ValueError
+        If the data or the options are unusable. The message names the remedy.
+
+    References
+    ----------
+    Lin, Z., Ding, P. and Han, F. (2023). Estimation based on nearest neighbor matching: from
+    density ratio to average treatment effect. Econometrica 91, 2187-2217.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> data = pd.DataFrame({"x": [0, 1, 2, 7], "d": [0, 1, 0, 0]})
+    >>> match(data, treatment="d", covariates=["x"], estimand="ATT", n_matches=1).weights.tolist()
+    [0.5, 1.0, 0.5, 0.0]
+    """
+    roles = Roles(
+        treatment=treatment, covariates=covariates, treated=treated, reference=reference,
+        categorical=categorical, exact=exact, sample_weight=sample_weight, missing=missing,
+    )  # fmt: skip
+    options = DesignOptions(
+        estimand=estimand, n_matches=n_matches, metric=metric, caliper=caliper,
+        unmatched=unmatched, check_overlap=check_overlap, trim=trim,
+        propensity_model=propensity_model,
+    )  # fmt: skip
+    return _design(as_frame(data), roles, options, Runtime.of(n_jobs, random_state, progress))
+
+
+def weight(
+    data: Any,
+    *,
+    treatment: Hashable,
+    covariates: Any,
+    scheme: Any = "ipw",
+    estimand: str | None = None,
+    treated: Any = None,
+    reference: Any = None,
+    categorical: Any = None,
+    missing: str = "raise",
+    check_overlap: bool = True,
+    trim: Any = None,
+    sample_weight: Hashable = None,
+    propensity_model: Any = "logit",
+    n_jobs: int | None = None,
+    random_state: int | None = 0,
+    progress: bool = True,
+) -> Design:
+    """Weight the arms to resemble the target population. Nothing is clipped.
+
+    Parameters
+    ----------
+    scheme : "ipw", "overlap", "entropy", "cbps", "deep", "none", or your own weights
+        Your own are a column's name, a Series (aligned by index) or an array. Any
+        `sample_weight` multiplies them. With several arms, the propensity is a multinomial logit.
+    estimand : "ATE", "ATT", "ATC" or "ATO"
+        The default is "ATE"; overlap weights always estimate the "ATO". Your own weights default
+        to the "ATT" or "ATC" if they are equal within that arm alone.
+
+    The other parameters are those of `match`.
+
+    Returns
+    -------
+    Design
+
+    Raises
+    ------
+    FitError
+        If the covariates determine the treatment, or no weights can balance them.
+    OverlapError, ValueError
+        As for `match`.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> data = pd.DataFrame({"x": [0, 0, 0, 1, 1], "d": [0, 0, 1, 0, 1]})
+    >>> weight(data, treatment="d", covariates=["x"]).weights.round(6).tolist()
+    [1.5, 1.5, 3.0, 2.0, 2.0]
+    """
+    table = as_frame(data)
+    roles = Roles(
+        treatment=treatment, covariates=covariates, treated=treated, reference=reference,
+        categorical=categorical, sample_weight=sample_weight, missing=missing,
+    )  # fmt: skip
+    options = DesignOptions(
+        **read_scheme(table, scheme), estimand=estimand, check_overlap=check_overlap, trim=trim,
+        propensity_model=propensity_model,
+    )  # fmt: skip
+    return _design(table, roles, options, Runtime.of(n_jobs, random_state, progress))
+
+
+@serial_blas()
+def estimate_effect(
+    data: Any,
+    *,
+    outcome: Hashable | list[Hashable],
+    treatment: Hashable,
+    covariates: Any,
+    scheme: Any = MATCHING,
+    estimand: str | None = None,
+    n_matches: int | str = "auto",
+    metric: str = "auto",
+    exact: Any = None,
+    caliper: float | None = None,
+    unmatched: str = "raise",
+    treated: Any = None,
+    reference: Any = None,
+    categorical: Any = None,
+    missing: str = "raise",
+    check_overlap: bool = True,
+    trim: Any = None,
+    sample_weight: Hashable = None,
+    propensity_model: Any = "logit",
+    event: Any = None,
+    outcome_model: Any = DEFAULT_MODEL,
+    adjust: Any = None,
+    variance: str = "auto",
+    variance_neighbors: int = 2,
+    sample_effect: bool = False,
+    cross_fit: int | None = None,
+    scale: str = "difference",
+    cluster: Any = None,
+    missing_outcome: str = "raise",
+    n_jobs: int | None = None,
+    random_state: int | None = 0,
+    progress: bool = True,
+) -> Any:
+    """A treatment's effect: by default the bias-corrected matching of Lin, Ding and Han (2023).
+
+    This is ``match(...).estimate_effect(...)``, or ``weight(...)`` for another `scheme`, in one
+    call. It also takes a Dask DataFrame.
+
+    Parameters
+    ----------
+    data : pandas, Polars, PyArrow or Dask table
+    outcome : column name, or list of column names
+    scheme : "matching", or any scheme of `weight`
+
+    The other parameters are those of `match` and of `Design.estimate_effect`.
+
+    Returns
+    -------
+    Effect
+        Or a family of effects: by arm if there is a `reference`, and by outcome if `outcome` is a
+        list.
+
+    Raises
+    ------
+    OverlapError, FitError, ValueError
+        As for `match` and `weight`.
+
+    References
+    ----------
+    Lin, Z., Ding, P. and Han, F. (2023). Estimation based on nearest neighbor matching: from
+    density ratio to average treatment effect. Econometrica 91, 2187-2217.
+
+    Examples
+    --------
+    >>> from nnmatch.datasets import load_lalonde
+    >>> fit = estimate_effect(
+    ...     load_lalonde(), outcome="re78", treatment="treat", covariates=["age"],
+    ...     n_matches=1, outcome_model=None,
+    ... )
+    >>> round(fit.estimate)
+    1785
+    """
+    table = data if is_distributed(data) else as_frame(data)
+    roles = Roles(
+        treatment=treatment, covariates=covariates, treated=treated, reference=reference,
+        categorical=categorical, exact=exact, sample_weight=sample_weight, missing=missing,
+    )  # fmt: skip
+    options = DesignOptions(
+        **read_scheme(table, scheme), estimand=estimand, n_matches=n_matches, metric=metric,
+        caliper=caliper, unmatched=unmatched, check_overlap=check_overlap, trim=trim,
+        propensity_model=propensity_model,
+    )  # fmt: skip
+    effect = EffectOptions(
+        event=event, outcome_model=outcome_model, adjust=adjust, variance=variance,
+        variance_neighbors=variance_neighbors, sample_effect=sample_effect, cross_fit=cross_fit,
+        scale=scale, cluster=cluster, missing_outcome=missing_outcome,
+    )  # fmt: skip
+    names, runtime = outcome_names(outcome, effect), Runtime.of(n_jobs, random_state, progress)
+    study = pipeline.open_study(table, roles, runtime, options, effect, names)
+    fits = pipeline.run(study, options, names, effect)
+    return effects_of(Design, fits, is_list=isinstance(outcome, list))
+
+
+@serial_blas()
+def compare(
+    data: Any,
+    *,
+    treatment: Hashable,
+    covariates: Any,
+    outcome: Hashable = None,
+    schemes: Any = None,
+    estimand: str | None = None,
+    n_matches: int | str = "auto",
+    metric: str = "auto",
+    exact: Any = None,
+    caliper: float | None = None,
+    unmatched: str = "raise",
+    treated: Any = None,
+    reference: Any = None,
+    categorical: Any = None,
+    missing: str = "raise",
+    check_overlap: bool = True,
+    trim: Any = None,
+    sample_weight: Hashable = None,
+    propensity_model: Any = "logit",
+    event: Any = None,
+    outcome_model: Any = DEFAULT_MODEL,
+    adjust: Any = None,
+    variance: str = "auto",
+    variance_neighbors: int = 2,
+    sample_effect: bool = False,
+    cross_fit: int | None = None,
+    scale: str = "difference",
+    cluster: Any = None,
+    missing_outcome: str = "raise",
+    n_jobs: int | None = None,
+    random_state: int | None = 0,
+    progress: bool = True,
+) -> Comparison:
+    """Estimate, balance and effective sample size under each scheme.
+
+    Parameters
+    ----------
+    outcome : column name
+        Without one, only the balance is compared.
+    schemes : list or dict
+        Of "matching", the schemes of `weight`, ready-made designs and your own weights; a dict
+        also names the rows. The default is "none", "matching", "ipw", "entropy", "cbps" and
+        "overlap".
+
+    The other parameters are those of `estimate_effect`. Those of a design go to the rows that they
+    apply to, and those of an effect to every row. Weighting schemes take `exact` columns as
+    categorical covariates.
+
+    Returns
+    -------
+    Comparison
+        A scheme that fails shows its reason, and the rest still run.
+
+    Raises
+    ------
+    ValueError
+        If the data are unusable, or an option applies to none of the schemes.
+
+    Examples
+    --------
+    >>> from nnmatch.datasets import load_lalonde
+    >>> list(compare(load_lalonde(), treatment="treat", covariates=["age"], schemes=["ipw"]))
+    ['ipw']
+    """
+    roles = Roles(
+        treatment=treatment, covariates=covariates, treated=treated, reference=reference,
+        categorical=categorical, exact=exact, sample_weight=sample_weight, missing=missing,
+    )  # fmt: skip
+    options = DesignOptions(
+        estimand=estimand, n_matches=n_matches, metric=metric, caliper=caliper,
+        unmatched=unmatched, check_overlap=check_overlap, trim=trim,
+        propensity_model=propensity_model,
+    )  # fmt: skip
+    effect = EffectOptions(
+        event=event, outcome_model=outcome_model, adjust=adjust, variance=variance,
+        variance_neighbors=variance_neighbors, sample_effect=sample_effect, cross_fit=cross_fit,
+        scale=scale, cluster=cluster, missing_outcome=missing_outcome,
+    )  # fmt: skip
+    given = [field.name for field in fields(effect) if getattr(effect, field.name) != field.default]
+    if outcome is None and given:
+        listed = ", ".join(map(option, given))
+        raise ValueError(f"{listed} needs an outcome; pass one, or leave it out.")
+    if isinstance(outcome, list):
+        raise ValueError(f"Schemes are compared on one {option('outcome')} at a time; name one.")
+    refuse_unused_categorical(roles, effect.adjust)
+    study = pipeline.open_study(as_frame(data), roles, Runtime.of(n_jobs, random_state, progress))
+    return comparison(study, schemes, options, outcome, effect)
+
+
+def report(
+    effect: Any,
+    path: str | os.PathLike[str] | None = None,
+    *,
+    schemes: Any = None,
+    call: str | None = None,
+) -> str:
+    """One self-contained HTML page about an effect, written to `path` if one is given.
+
+    It holds summaries of the columns that were used, and no rows of the data.
+
+    Parameters
+    ----------
+    effect : what `estimate_effect` returned, for one outcome
+    schemes : list or dict, as in `compare`
+        Those to set beside the effect, with its options; by default the quick ones that accept
+        them, and none beyond 100 levels of `exact` columns. An empty list leaves them all out.
+    call : str
+        Shown as the way to reproduce the result, in place of the Python call.
+
+    Returns
+    -------
+    str
+        The page.
+    """
+    if not hasattr(effect, "report"):
+        raise ValueError(
+            f"A report needs an effect estimated in memory, not a {type(effect).__name__}; "
+            "call estimate_effect on a pandas, Polars or PyArrow table."
+        )
+    return str(effect.report(path, schemes=schemes, call=call))
+
+
+@serial_blas()
+def _design(table: Any, roles: Roles, options: DesignOptions, runtime: Runtime) -> Design:
+    check_combination(roles, options)
+    plan = pipeline.design(pipeline.open_study(table, roles, runtime), options)
+    announce(plan.notes)
+    return Design.of(plan)

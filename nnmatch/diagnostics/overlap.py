@@ -1,0 +1,176 @@
+"""The overlap check: whether each arm has units like those of the target population."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nnmatch.diagnostics.strata import with_strata
+from nnmatch.diagnostics.support import Support
+from nnmatch.inputs.arms import Estimand
+from nnmatch.inputs.redundancy import EXAMINED_ROWS
+from nnmatch.inputs.sample import Sample
+from nnmatch.learners.folds import mean_over_equal_rows
+from nnmatch.support.arrays import Bools, Floats, blocks
+from nnmatch.support.blocks import Range, add_up, gathered
+from nnmatch.support.errors import CovariateWarning, OverlapError, OverlapWarning
+from nnmatch.support.notes import Note, Notes
+from nnmatch.support.spelling import option, setting, some
+
+_BY_CHANCE = 0.05  # a level that chance would keep out of an arm more often is only remarked on
+
+
+@dataclass(frozen=True, eq=False)
+class OverlapCheck:
+    """Classifiers of the arms: one for two arms, and otherwise one for each against the rest."""
+
+    examined: Sample  # all rows, or on a cluster those `drawn`
+    drawn: Bools | None
+    supports: dict[int, Support]
+
+    @classmethod
+    def of(cls, sample: Sample) -> "OverlapCheck":
+        drawn, sizes = sample.drawn(EXAMINED_ROWS), sample.arms.sizes.astype(np.float64)
+        examined = sample.in_memory(drawn)
+        covariates = with_strata(examined.covariates, examined.strata)
+        supports = {
+            arm: Support.assess(
+                covariates,
+                examined.arms.members[arm],
+                sample.runtime,
+                np.array([sizes.sum() - sizes[arm], sizes[arm]]),
+            )
+            for arm in ([1] if len(sizes) == 2 else range(len(sizes)))
+        }
+        return cls(examined, drawn, supports)
+
+    def shares(self, target: Floats) -> dict[int, float]:
+        """For each classifier: the share of a population that has no comparable units."""
+        sample = self.examined
+        if self.drawn is not None:
+            target = gathered(target, self.drawn)
+        if sample.has_survey_weights:
+            # The check examines only some of any equal rows, so they pool their survey weights.
+            cells = np.vstack([sample.covariates.values.T, sample.arms.codes, sample.strata.codes])
+            target = mean_over_equal_rows(target, cells.T)
+        return {arm: each.share(target, self._groups) for arm, each in self.supports.items()}
+
+    def rows(self) -> tuple[Floats, Bools]:
+        """Each arm's chance, of shape (arms, rows); and the rows that lack comparable units."""
+        chances, unsupported = [], np.zeros(len(self.examined), bool)
+        for support in self.supports.values():
+            chances.append(support.propensity(self.examined.runtime))
+            lacking = support.is_unsupported(chances[-1], support.group)
+            unsupported |= lacking & np.isin(support.group, self._groups)
+        return np.array(chances if chances[1:] else [1 - chances[0], chances[0]]), unsupported
+
+    def judge(self, target: Floats, estimand: Estimand, *, is_trimmed: bool) -> Notes:
+        """Raise if the data cannot support the comparison; warn if they barely can."""
+        # A logit cannot see a hole that is not at the end of a line, but a classifier can.
+        remedy = setting("trim", "crump")
+        if is_trimmed:
+            remedy = f"tighter {option('trim')} bounds or a flexible {option('propensity_model')}"
+        notes = []
+        for arm, share in self.shares(target).items():
+            support, arms = self.supports[arm], self.examined.arms
+            if (verdict := support.verdict(share)) == "fine":
+                continue
+            where = "the other arm" if len(arms) == 2 else arms.title(arm)
+            finding = (
+                f"{share:.0%} of the {estimand.name}'s population has no comparable units in "
+                f"{where}; the arms differ in {some(support.culprits())}."
+            )
+            if verdict == "refuse":
+                raise OverlapError(
+                    f"{finding} {self._other_estimand(estimand)}, or keep the comparable units "
+                    f"with {remedy}, or extrapolate anyway with {setting('check_overlap', False)}."
+                )
+            text = f"{finding} That part is extrapolated; consider another estimand, or {remedy}."
+            notes.append(Note("poor overlap", text, OverlapWarning, (estimand.name, arm, share)))
+        return tuple(notes)
+
+    def unclustered(self) -> Notes:
+        names = [name for support in self.supports.values() for name in support.grouping()]
+        if not names:
+            return ()
+        text = (
+            f"Rows that agree on {some(dict.fromkeys(names))} also share their treatment, as if "
+            "whole groups were treated. The interval then is too narrow; name those groups in "
+            f"{option('cluster')}."
+        )
+        return (Note("treated in groups", text, CovariateWarning, tuple(names)),)
+
+    @property
+    def _groups(self) -> tuple[int, ...]:
+        """An arm set against the rest needs only to have units like the rest's."""
+        return (0, 1) if len(self.supports) == 1 else (0,)
+
+    def _other_estimand(self, estimand: Estimand) -> str:
+        arms = self.examined.arms
+        for arm in reversed(range(len(arms))):
+            verdicts = [
+                support.verdict(support.share(1.0 * arms.members[arm], self._groups))
+                for support in self.supports.values()
+            ]
+            if arm != estimand.population and "refuse" not in verdicts:
+                choice = setting("estimand", "ATT" if arm else "ATC")
+                if arm and arm != arms.treated:
+                    choice += f" with {setting('treated', arms.labels[arm])}"
+                return f"Use {choice}, which the data support"
+        return "No other estimand is supported either; remove covariates that are not confounders"
+
+
+def one_arm_levels(sample: Sample, estimand: Estimand, target: Floats) -> Notes:
+    """Name the categories and 0/1 values that the target has and a reweighted arm lacks."""
+    covariates, arms, in_target = sample.covariates, sample.arms, target > 0
+    columns = np.flatnonzero(covariates.has_few_values(2) & covariates.varies)
+    if not len(columns):
+        return ()
+    values = covariates.values.T[columns]
+    span = add_up(Range.of, values)
+    high, high_in_target, n_target = add_up(
+        _high_counts, values, span.high, arms.members, in_target
+    )
+
+    is_level = covariates.encoding.is_level
+    found: dict[bool, list[str]] = {True: [], False: []}  # by whether it is beyond chance
+    for at, column in enumerate(columns):
+        sides = [(_value_name(sample, column, span.high[at], True), high[at], high_in_target[at])]
+        if not is_level[column]:
+            name = _value_name(sample, column, span.low[at], False)
+            sides.append((name, arms.sizes - high[at], n_target - high_in_target[at]))
+        for name, counts, wanted in sides:
+            for arm in estimand.reweighted_arms:
+                if wanted and not counts[arm]:
+                    chance = (1 - arms.sizes[arm] / len(sample)) ** counts.sum()
+                    found[bool(chance < _BY_CHANCE)].append(
+                        f"{name} ({wanted:,} in the target, no {arms.units(arm)})"
+                    )
+    notes = []
+    for category, listed in ((OverlapWarning, found[True]), (None, found[False])):
+        if listed:
+            more = f"; and {len(listed) - 6} more" if listed[6:] else ""
+            text = (
+                f"An arm lacks some levels: {'; '.join(listed[:6])}{more}. Their effect is "
+                "extrapolated from other levels; merge them with others, or leave out those rows."
+            )
+            notes.append(Note("one-arm levels", text, category, tuple(listed)))
+    return tuple(notes)
+
+
+def _high_counts(
+    values: Floats, high: Floats, members: Bools, in_target: Bools
+) -> tuple[Floats, Floats, int]:
+    """Of two-valued columns: the rows at the higher value, by arm and in the target."""
+    groups = np.vstack([members, in_target]).astype(np.float32)
+    counts = np.zeros((len(values), len(groups)), np.int64)
+    for rows in blocks(values.shape[1], len(values), least=4096):
+        counts += ((values[:, rows] == high[:, None]) @ groups[:, rows].T).astype(np.int64)
+    return counts[:, :-1], counts[:, -1], np.count_nonzero(in_target)
+
+
+def _value_name(sample: Sample, column: int, value: float, is_high: bool) -> str:
+    encoding = sample.covariates.encoding
+    source, label = encoding.columns[encoding.source[column]], encoding.labels[column]
+    if source.levels is None:
+        return f"{label} = {value:g}"
+    return label if is_high else f"{source.name}: {source.levels[0]}"

@@ -1,0 +1,91 @@
+"""Estimates with their uncertainty: one, or several with their joint covariance."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import chdtrc, ndtr, ndtri
+
+from nnmatch.support.arrays import Floats
+from nnmatch.support.choices import number_between
+
+SCALES = ("difference", "ratio", "odds-ratio")
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A normal estimate; of the logarithm, if it is a ratio."""
+
+    center: float
+    std_error: float
+    is_ratio: bool = False
+    bounds: tuple[float, float] = (-np.inf, np.inf)  # of what is estimated, such as a risk
+
+    def shown(self, value: float) -> float:
+        return float(np.exp(value) if self.is_ratio else np.clip(value, *self.bounds))
+
+    @property
+    def value(self) -> float:
+        return self.shown(self.center)
+
+    @property
+    def p_value(self) -> float:
+        if self.std_error == 0:
+            return float(self.center == 0)
+        return float(2 * ndtr(-abs(self.center) / self.std_error))
+
+    def conf_int(self, alpha: float = 0.05) -> tuple[float, float]:
+        if number_between("alpha", alpha, 0, 1) > 0.5:
+            raise ValueError(
+                f"alpha={alpha:g} is the share outside the interval; "
+                f"for {alpha:.0%} coverage use alpha={1 - alpha:.3g}."
+            )
+        margin = -ndtri(alpha / 2) * self.std_error
+        return self.shown(self.center - margin), self.shown(self.center + margin)
+
+    def row(self) -> dict[str, float]:
+        low, high = self.conf_int()
+        return {
+            "estimate": self.value,
+            "std_error": self.std_error,
+            "conf_low": low,
+            "conf_high": high,
+            "p_value": self.p_value,
+        }
+
+
+@dataclass(frozen=True, eq=False)
+class Estimates:
+    members: tuple[Estimate, ...]
+    covariance: Floats
+
+    @classmethod
+    def correlated(cls, members: Sequence[Estimate], products: Floats) -> "Estimates":
+        """Each keeps its own standard error; `products` is any matrix with their correlations."""
+        sizes = np.sqrt(np.maximum(np.diag(products), 0))
+        errors = np.array([member.std_error for member in members])
+        scale = errors / np.where(sizes > 0, sizes, 1)
+        covariance = products * np.outer(scale, scale)
+        np.fill_diagonal(covariance, errors**2)
+        return cls(tuple(members), covariance)
+
+    @property
+    def centers(self) -> Floats:
+        return np.array([member.center for member in self.members])
+
+    def difference(self, first: int, second: int) -> Estimate:
+        """Of two members; or their ratio, if they are ratios."""
+        covariance, is_ratio = self.covariance, self.members[first].is_ratio
+        variance = (
+            covariance[first, first] + covariance[second, second] - 2 * covariance[first, second]
+        )
+        center = self.members[first].center - self.members[second].center
+        return Estimate(center, float(np.sqrt(max(variance, 0.0))), is_ratio)
+
+    def wald_test(self, contrasts: Floats) -> tuple[float, float]:
+        """The chi-squared that these combinations of the members are all 0, and its p-value."""
+        if not len(contrasts) or not np.isfinite(self.covariance).all():
+            return np.nan, np.nan
+        gaps, covariance = contrasts @ self.centers, contrasts @ self.covariance @ contrasts.T
+        statistic = float(gaps @ np.linalg.pinv(covariance, hermitian=True) @ gaps)
+        return statistic, float(chdtrc(len(gaps), statistic))

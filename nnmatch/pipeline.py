@@ -1,0 +1,330 @@
+"""The sequence of a study, which every call follows, in memory and on a cluster.
+
+`open_study` reads the table, `select` trims it, `design` weights it without seeing an outcome, and
+`estimate` analyses one outcome. `run` takes those steps in turn.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property, partial
+from typing import Any, Self, TypeVar
+
+import pandas as pd
+
+from nnmatch.designs.base import Request, Search, Weighting
+from nnmatch.designs.fixed import implied_estimand
+from nnmatch.designs.matches import Matches
+from nnmatch.designs.options import OWN_WEIGHTS, DesignOptions
+from nnmatch.designs.pools import with_partners
+from nnmatch.designs.registry import scheme_of, uses_propensity_model
+from nnmatch.designs.trimming import trim
+from nnmatch.diagnostics.balance import ArmMoments, arm_moments
+from nnmatch.diagnostics.overlap import OverlapCheck, one_arm_levels
+from nnmatch.estimation.analysis import Analysis, analyse, fit_model, modelled_arms
+from nnmatch.estimation.bias import uncorrected_bias
+from nnmatch.estimation.options import DEFAULT_MODEL, EffectOptions
+from nnmatch.estimation.scales import check_scale
+from nnmatch.estimation.small_samples import WeightSums, few_weights
+from nnmatch.inputs.arms import Estimand
+from nnmatch.inputs.outcome import Outcome, read_outcome, with_outcome
+from nnmatch.inputs.rows import Rows
+from nnmatch.inputs.sample import Sample
+from nnmatch.inputs.study import Roles, Study, read_study
+from nnmatch.inputs.tables import is_distributed, snapshot
+from nnmatch.learners.index.propensity import Propensity, fit_propensity
+from nnmatch.learners.outcome import OutcomeFit
+from nnmatch.refusals import check_combination
+from nnmatch.support.blocks import add_up
+from nnmatch.support.notes import Notes
+from nnmatch.support.runtime import Runtime
+from nnmatch.support.spelling import setting
+
+Result = TypeVar("Result")
+
+
+class Cache:
+    """What several designs or analyses of one sample share. Pickles leave it behind."""
+
+    def __init__(self) -> None:
+        self._known: dict[Hashable, Any] = {}
+
+    def get(self, key: Hashable, compute: Callable[[], Result]) -> Result:
+        if key not in self._known:
+            self._known[key] = compute()
+        return self._known[key]  # type: ignore[no-any-return]
+
+    def copy(self) -> "Cache":
+        other = Cache()
+        other._known.update(self._known)
+        return other
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Cache, ()
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """Everything that is settled before an outcome is seen."""
+
+    whole: Study  # before `select`
+    study: Study
+    options: DesignOptions
+    population: Estimand
+    weighting: Weighting
+    notes: Notes
+    cache: Cache
+
+    @classmethod
+    def of(cls, plan: "Plan") -> Self:
+        if isinstance(plan, cls):
+            return plan
+        return cls(*(getattr(plan, field.name) for field in fields(Plan)))
+
+    @property
+    def sample(self) -> Sample:
+        return self.study.sample
+
+    @property
+    def overlap_check(self) -> OverlapCheck:
+        return _overlap_check(self.sample, self.cache)
+
+    @cached_property
+    def extrapolated_share(self) -> float:
+        return max(self.overlap_check.shares(self.weighting.target).values())
+
+    @cached_property
+    def moments(self) -> ArmMoments:
+        """For the balance before and after weighting."""
+        stages = [self.sample.survey, self.weighting.weights]
+        return arm_moments(self.sample.covariates, self.sample.arms, stages)
+
+    def on_table(self, table: pd.DataFrame) -> Self:
+        """The same plan, with other columns of the same rows to draw on."""
+        whole = replace(self.whole, rows=self.whole.rows.of_table(table))
+        if self.study is self.whole:
+            return replace(self, whole=whole, study=whole)
+        return replace(
+            self, whole=whole, study=replace(self.study, rows=self.study.rows.of_table(table))
+        )
+
+
+def open_study(
+    data: Any,
+    roles: Roles,
+    runtime: Runtime,
+    options: DesignOptions | None = None,
+    effect: EffectOptions | None = None,
+    outcomes: Sequence[Hashable] = (),
+) -> Study:
+    """Read a table, after refusing options that do not suit it. A cluster needs them all."""
+    if options is None or effect is None:
+        return read_study(Rows(snapshot(data), runtime), roles)
+    effect = for_scheme(effect, options)
+    if not is_distributed(data):
+        check_combination(roles, options, effect)
+        return read_study(Rows(snapshot(data), runtime), roles)
+    from nnmatch.distributed.rows import ClusterRows, refuse_unsupported  # Dask is optional
+
+    refuse_unsupported(roles, options, effect)
+    columns = [*roles.columns, *outcomes, *effect.cluster]
+    return read_study(ClusterRows.of(data, columns, runtime), roles)
+
+
+def run(
+    whole: Study,
+    options: DesignOptions,
+    outcomes: Sequence[Hashable],
+    effect: EffectOptions,
+    *,
+    ready: Plan | None = None,
+    shared: Cache | None = None,
+) -> list[tuple[Plan, Analysis]]:
+    """Design and analyse. Outcomes that use the same rows share one design.
+
+    `ready` is a plan that `whole` and `options` already gave. `shared` keeps the outcomes and their
+    models for further runs with the same `effect` options.
+    """
+    effect = for_scheme(effect, options)
+    check_combination(whole.roles, options, effect, len(whole.sample.arms))
+    cache = shared or (ready.cache if ready else Cache())
+    found: dict[Hashable, tuple[Plan, Analysis]] = {}
+    for usable, names in _by_usable_rows(whole, outcomes, effect):
+        plan = ready if usable is whole else None
+        study = plan.study if plan else select(usable, options, cache)
+        # The outcomes are read before the search, so that a mistake in one costs no time.
+        read = [checked_outcome(study, name, effect, shared or Cache()) for name in names]
+        estimand = plan.population if plan else _estimand(usable, options)
+        model_of = partial(_model, study.sample, estimand, effect, shared)
+
+        search: Search = Matches.by_metric
+        if study.sample.is_on_cluster:
+            from nnmatch.distributed.matches import search_carrying
+
+            model_of = partial(_model, study.sample, estimand, effect, Cache())
+            search = search_carrying(study.sample, estimand, effect, read, model_of)
+        plan = plan or design(usable, options, cache, selected=study, search=search)
+        for outcome in read:
+            analysis = estimate(plan, outcome, effect, model_of(outcome))
+            # Many outcomes' models would not fit in memory together.
+            found[outcome.name] = plan, replace(analysis, fit=None) if outcomes[1:] else analysis
+    return [found[name] for name in outcomes]
+
+
+def select(whole: Study, options: DesignOptions, cache: Cache) -> Study:
+    """The rows that are left after trimming, in the exact strata that have partners."""
+    study, estimand = whole, _estimand(whole, options)
+    if options.trim is not None:
+        model = _propensity(study.sample, options, cache)
+        study = study.restricted(*trim(study.sample, estimand, model, options.trim))
+    if options.unmatched == "drop" and (partnered := with_partners(study.sample, estimand)):
+        study = study.restricted(*partnered)
+    return study
+
+
+def design(
+    whole: Study,
+    options: DesignOptions,
+    cache: Cache | None = None,
+    *,
+    selected: Study | None = None,
+    estimand: Estimand | None = None,
+    search: Search = Matches.by_metric,
+) -> Plan:
+    """Check the overlap, and apply the scheme. `selected` is what `select` gave, if it has run."""
+    check_combination(whole.roles, options, n_arms=len(whole.sample.arms))
+    cache, estimand = cache or Cache(), estimand or _estimand(whole, options)
+    study = selected or select(whole, options, cache)
+    sample, notes = study.sample, study.notes
+
+    def overlap_notes(target: Any) -> Notes:
+        check, is_trimmed = _overlap_check(sample, cache), options.trim is not None
+        poor = check.judge(target, estimand, is_trimmed=is_trimmed)
+        return poor if estimand.is_overlap else poor + one_arm_levels(sample, estimand, target)
+
+    # A caliper and overlap weights choose their own population, so the check must wait for them.
+    waits = options.caliper is not None or estimand.is_overlap
+    if options.check_overlap and not waits:
+        notes += overlap_notes(sample.target(estimand))
+    propensity = partial(_propensity, sample, options, cache)
+    request = Request(sample, estimand, options, study.rows.positions, propensity, search)
+    weighting = scheme_of(options).weigh(request)
+    notes += weighting.notes
+    if options.check_overlap:
+        if waits:
+            notes += overlap_notes(weighting.target)
+        sums = add_up(WeightSums.of, sample.arms.members, weighting.weights)
+        notes += few_weights(sample.arms, sums)
+    return Plan(whole, study, options, estimand, weighting, notes, cache)
+
+
+def estimate(
+    plan: Plan, outcome: Outcome, effect: EffectOptions, fit: OutcomeFit | None = None
+) -> Analysis:
+    """`fit` is the outcome's model, if it has been fitted already."""
+    analysis = analyse(plan.sample, plan.population, plan.weighting, outcome, effect, fit)
+    if not plan.options.check_overlap:
+        return analysis
+    notes = analysis.notes
+    if outcome.clusters is None:
+        notes += plan.overlap_check.unclustered()
+    if effect.outcome_model is None and plan.options.scheme != "none":
+        notes += uncorrected_bias(plan.sample, plan.weighting, analysis)
+    return replace(analysis, notes=notes)
+
+
+def for_scheme(effect: EffectOptions, options: DesignOptions) -> EffectOptions:
+    """With the scheme's own outcome model, unless another was named."""
+    if effect.outcome_model != DEFAULT_MODEL:
+        return effect
+    return replace(effect, outcome_model=scheme_of(options).outcome_model)
+
+
+def without_trimming(plan: Plan) -> DesignOptions:
+    """The options for another design on a plan's rows, which must not be trimmed twice."""
+    options = replace(plan.options, trim=None, estimand=plan.population.name)
+    return options if uses_propensity_model(options) else replace(options, propensity_model="logit")
+
+
+def shared_with(plan: Plan, analysis: Analysis) -> Cache:
+    """For further runs on the same rows, which need not read the outcome or fit its model again."""
+    shared, sample, outcome = plan.cache.copy(), plan.sample, analysis.outcome
+    shared.get(("outcome", sample, outcome.name), lambda: outcome)
+    if analysis.fit is not None:
+        shared.get(_model_key(plan.population, outcome, analysis.options), lambda: analysis.fit)
+    return shared
+
+
+def _estimand(study: Study, options: DesignOptions) -> Estimand:
+    name = options.estimand or scheme_of(options).estimands[0]
+    if options.estimand is None and options.scheme == OWN_WEIGHTS:
+        name = implied_estimand(study.sample, options.own_weights[study.rows.positions])
+    return Estimand.of(name, study.sample.arms)
+
+
+def _by_usable_rows(
+    whole: Study, outcomes: Sequence[Hashable], effect: EffectOptions
+) -> list[tuple[Study, list[Hashable]]]:
+    groups: list[tuple[Study, list[Hashable]]] = []
+    for name in outcomes:
+        study = with_outcome(whole, name, effect)
+        alike = [names for other, names in groups if study.rows.are(other.rows)]
+        if alike:
+            alike[0].append(name)
+        else:
+            groups.append((study, [name]))
+    if groups[1:]:
+        whole.rows.require_memory("Dropping different rows for each outcome")
+    return groups
+
+
+def checked_outcome(study: Study, name: Hashable, effect: EffectOptions, shared: Cache) -> Outcome:
+    sample = study.sample
+    outcome = shared.get(("outcome", sample, name), lambda: read_outcome(study, name, effect))
+    check_scale(effect.scale, outcome)
+    units, kind = len(sample), "rows"
+    if outcome.clusters is not None:
+        units, kind = outcome.clusters.count, "clusters"
+    if effect.cross_fit and effect.cross_fit > units:
+        raise ValueError(
+            f"{setting('cross_fit', effect.cross_fit)} exceeds the {units:,} {kind}; "
+            f"use {units:,} or fewer."
+        )
+    smallest = sample.arms.sizes.min()
+    # The default passes, so that a tiny arm still gets its estimate, with a warning.
+    if effect.variance_neighbors > max(smallest - 1, EffectOptions.variance_neighbors):
+        raise ValueError(
+            f"{setting('variance_neighbors', effect.variance_neighbors)} is too many for an arm of "
+            f"{smallest:,} units; use {smallest - 1:,} or fewer."
+        )
+    return outcome
+
+
+def _model(
+    sample: Sample,
+    estimand: Estimand,
+    effect: EffectOptions,
+    shared: Cache | None,
+    outcome: Outcome,
+) -> OutcomeFit | None:
+    """The shared model of an outcome; None leaves its fit to the analysis."""
+    if shared is None or effect.outcome_model == "matched-linear":
+        return None
+    fit = partial(fit_model, sample, estimand, outcome, effect)
+    return shared.get(_model_key(estimand, outcome, effect), fit)
+
+
+def _model_key(estimand: Estimand, outcome: Outcome, effect: EffectOptions) -> Hashable:
+    needed = modelled_arms(estimand, outcome, effect)
+    model = effect.outcome_model
+    is_parametric = model in ("linear", "quadratic")  # which fail if a needed arm is too small
+    return "model", outcome, model is None, effect.cross_fit, needed if is_parametric else None
+
+
+def _propensity(sample: Sample, options: DesignOptions, cache: Cache) -> Propensity:
+    model = options.propensity_model
+    key = "propensity", sample, model if isinstance(model, str) else id(model)
+    return cache.get(key, lambda: fit_propensity(sample, model))
+
+
+def _overlap_check(sample: Sample, cache: Cache) -> OverlapCheck:
+    return cache.get(("overlap", sample), lambda: OverlapCheck.of(sample))

@@ -1,0 +1,177 @@
+"""The combinations of options that are refused, each option being valid by itself."""
+
+from collections.abc import Hashable
+from dataclasses import fields
+from typing import Any, NamedTuple
+
+from nnmatch.designs.options import DesignOptions
+from nnmatch.designs.registry import SCHEMES, scheme_of, uses_propensity_model
+from nnmatch.estimation.options import EffectOptions
+from nnmatch.inputs.study import Roles
+from nnmatch.support.spelling import option, setting, some
+
+_NO_EFFECT = EffectOptions(outcome_model=None)
+
+
+class Refusal(NamedTuple):
+    applies: object
+    combination: str
+    reason_and_remedy: str
+
+
+def check_combination(
+    roles: Roles, design: DesignOptions, effect: EffectOptions | None = None, n_arms: int = 2
+) -> None:
+    """`effect` names its outcome model: it is not left to the scheme."""
+    scheme = scheme_of(design)
+    if design.estimand not in (None, *scheme.estimands):
+        raise ValueError(
+            f"{setting('estimand', design.estimand)} is not available with {scheme.title}, which "
+            f"supports {', '.join(scheme.estimands)}. ATO goes with "
+            f"{setting('scheme', 'overlap')} alone."
+        )
+    for name in foreign_options(design, roles):
+        raise ValueError(
+            f"{option(name)} is for matching, and not for {scheme.title}; leave out it or "
+            f"{option('scheme')}."
+        )
+    for refusal in refusals(roles, design, effect or _NO_EFFECT, n_arms):
+        if refusal.applies:
+            raise ValueError(f"Cannot use {refusal.combination}: {refusal.reason_and_remedy}.")
+    if effect is not None:
+        refuse_unused_categorical(roles, effect.adjust)
+
+
+def foreign_options(design: DesignOptions, roles: Roles | None = None) -> dict[str, Any]:
+    """The options given that only other schemes take, with their defaults."""
+    others = {name for scheme in SCHEMES.values() for name in scheme.options}
+    others -= set(scheme_of(design).options)
+    return {
+        field.name: field.default
+        for record in ((design,) if roles is None else (design, roles))
+        for field in fields(record)
+        if field.name in others and getattr(record, field.name) != field.default
+    }
+
+
+def refuse_unused_categorical(roles: Roles, adjust: tuple[Hashable, ...]) -> None:
+    used = roles.covariates + roles.exact + adjust
+    if unused := [name for name in roles.categorical if name not in used]:
+        raise ValueError(
+            f"{option('categorical')} lists {some(unused)}, which nothing uses; "
+            f"add it to {option('covariates')} or {option('adjust')}."
+        )
+
+
+def refusals(
+    roles: Roles, design: DesignOptions, effect: EffectOptions, n_arms: int
+) -> list[Refusal]:
+    scheme, model = scheme_of(design), effect.outcome_model
+    has_survey, weights_outcomes = (
+        roles.sample_weight is not None,
+        effect.missing_outcome == "weight",
+    )
+    is_abadie_imbens = effect.variance == "abadie-imbens"
+    abadie_imbens, auto_variance = setting("variance", "abadie-imbens"), setting("variance", "auto")
+    no_model, name_a_model = setting("outcome_model", None), f"name an {option('outcome_model')}"
+    survey, cross_fit = option("sample_weight"), option("cross_fit")
+    return [
+        Refusal(
+            design.caliper is not None and design.metric == "auto",
+            f"{option('caliper')} with {setting('metric', 'auto')}",
+            f"it is in a metric's units; name one, as in {setting('metric', 'propensity')}",
+        ),
+        Refusal(
+            design.propensity_model != "logit" and not uses_propensity_model(design),
+            f"{option('propensity_model')} where no propensity is used",
+            f"it would have no effect; use {setting('metric', 'propensity')}, {option('trim')}, or "
+            "the ipw or overlap scheme",
+        ),
+        Refusal(
+            design.unmatched == "drop" and not roles.exact,
+            f"{setting('unmatched', 'drop')} without {option('exact')}",
+            "it is for exact strata that lack an arm; a caliper leaves units out by itself",
+        ),
+        Refusal(
+            has_survey and not scheme.takes_survey_weights,
+            f"{survey} with {setting('scheme', 'deep')}",
+            "the network takes no survey weights; use another scheme",
+        ),
+        Refusal(
+            n_arms > 2 and not scheme.takes_several_arms,
+            f"{setting('scheme', design.scheme)} with more than two arms",
+            "it compares two; use matching, or the ipw, overlap or entropy scheme",
+        ),
+        Refusal(
+            n_arms > 2
+            and (
+                design.propensity_model == "probit"
+                or (design.metric == "propensity" and design.caliper is not None)
+                or effect.variance_neighbors == 0
+            ),
+            f"a probit, a caliper on the propensity or {setting('variance_neighbors', 0)} with "
+            "more than two arms",
+            "they are defined for two; leave that option out, or keep the rows of two arms",
+        ),
+        Refusal(
+            design.scheme == "none" and model not in (None, "linear", "quadratic"),
+            f"{setting('scheme', 'none')} with a flexible or matched {option('outcome_model')}",
+            f"no weights would correct its bias; use {setting('outcome_model', 'linear')}",
+        ),
+        Refusal(
+            effect.adjust and model is None,
+            f"{option('adjust')} with {no_model}",
+            f"there is no model to use those columns; {name_a_model}",
+        ),
+        Refusal(
+            is_abadie_imbens and not scheme.reuses_rows,
+            f"{abadie_imbens} after weighting",
+            f"it is a variance for matching; use {auto_variance}",
+        ),
+        Refusal(
+            is_abadie_imbens and (effect.cluster or effect.cross_fit or weights_outcomes),
+            f"{abadie_imbens} with {option('cluster')}, {cross_fit} or "
+            f"{setting('missing_outcome', 'weight')}",
+            f"it assumes independent, fully observed matches; use {auto_variance}",
+        ),
+        Refusal(
+            effect.variance_neighbors != 2 and not is_abadie_imbens,
+            f"{option('variance_neighbors')} without {abadie_imbens}",
+            f"it would have no effect; add {abadie_imbens}",
+        ),
+        Refusal(
+            effect.cross_fit and model in (None, "matched-linear"),
+            f"{cross_fit} with {no_model} or {setting('outcome_model', 'matched-linear')}",
+            "cross-fitted weights need a model fitted out of fold; use another outcome model",
+        ),
+        Refusal(
+            effect.cross_fit
+            and (
+                not scheme.reuses_rows
+                or design.caliper is not None
+                or has_survey
+                or weights_outcomes
+            ),
+            f"{cross_fit} after weighting, or with {option('caliper')}, {survey} or "
+            f"{setting('missing_outcome', 'weight')}",
+            f"it is defined for plain matching; leave {cross_fit} out (flexible models are out of "
+            "sample anyway)",
+        ),
+        Refusal(
+            effect.sample_effect
+            and model is None
+            and (
+                not scheme.reuses_rows
+                or effect.variance == "influence"
+                or effect.cluster
+                or weights_outcomes
+            ),
+            f"{option('sample_effect')} with {no_model}, except in matching's local variances",
+            f"nothing tells noise from unequal effects; {name_a_model}",
+        ),
+        Refusal(
+            effect.sample_effect and has_survey,
+            f"{option('sample_effect')} with {survey}",
+            "survey weights describe a population, not the sample; leave one of them out",
+        ),
+    ]

@@ -1,0 +1,162 @@
+"""The table that `compare` returns."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from itertools import combinations
+from typing import Any
+
+import pandas as pd
+
+from nnmatch.designs.options import DesignOptions
+from nnmatch.diagnostics.balance import arm_moments
+from nnmatch.display import plots
+from nnmatch.display.table import Table
+from nnmatch.estimation.options import EffectOptions
+from nnmatch.inputs.arms import Estimand
+from nnmatch.inputs.outcome import with_outcome
+from nnmatch.inputs.study import Study
+from nnmatch.pipeline import Cache, checked_outcome
+from nnmatch.results.compare import Trial, other_question, trials
+from nnmatch.results.design import Design
+from nnmatch.results.effects import effects_of
+from nnmatch.results.entries import default_schemes, read_entries, refuse_unused
+from nnmatch.results.family import jointly
+from nnmatch.support.choices import choose
+from nnmatch.support.notes import Note, announce, new_notes, remarks, warnings_in
+from nnmatch.support.spelling import brief, some
+
+_COLUMNS = [
+    "estimand", "outcome_model", "estimate", "std_error", "conf_low", "conf_high", "weights_alone",
+    "max_smd", "ess_treated", "ess_control", "max_weight", "seconds", "same_question", "error",
+]  # fmt: skip
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Comparison(Table):
+    """A row per scheme, or per scheme and `arm`.
+
+    Indexing by a scheme's name gives its effect or, with no outcome, its design.
+    """
+
+    _results: dict[str, Any] = field(kw_only=True)
+    _smd: pd.DataFrame = field(kw_only=True)
+    _scale: str | None = field(kw_only=True)  # None without an outcome
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._frame.index:
+            names = self._frame.index.unique()
+            raise KeyError(f"There is no row {brief(name)}; use one of {some(names)}.")
+        if name not in self._results:
+            raise KeyError(f"{name} failed: {self._frame['error'][name]}")
+        return self._results[name]
+
+    def __iter__(self) -> Iterator[str]:
+        """The names of the schemes that ran."""
+        return iter(self._results)
+
+    def balance(self) -> Table:
+        """Each covariate's standardized difference, before weighting and under each scheme."""
+        return Table("Standardized differences", self._smd.round(12))
+
+    def differences(self) -> Table:
+        """Each pair's difference (or ratio), with an interval that allows for the shared data."""
+        if self._scale is None:
+            raise ValueError("Differences need an outcome; pass one to compare.")
+        rows = {}
+        for first, second in combinations(self._results, 2):
+            pairs = {"": (self[first], self[second])}
+            if "arm" in self._frame:
+                pairs = {f", {arm}": (self[first][arm], self[second][arm]) for arm in self[first]}
+            for arm, effects in pairs.items():
+                both = jointly([(e.design, e._analysis, e._contrast) for e in effects])
+                rows[f"{first} vs {second}{arm}"] = both.difference(0, 1).row()
+        frame = pd.DataFrame.from_dict(rows, orient="index").rename_axis("schemes")
+        return Table("Differences between schemes", frame)
+
+    def plot(self, ax: Any = None, *, kind: str | None = None) -> Any:
+        """A "forest" plot of the estimates, or a "love" plot (the default with no outcome)."""
+        allowed = ("love",) if self._scale is None else ("forest", "love")
+        if choose("kind", kind or allowed[0], allowed) == "love":
+            return plots.love(self._smd, ax=ax)
+        return plots.forest(self._marked(), scale=str(self._scale), ax=ax)
+
+    def _marked(self) -> pd.DataFrame:
+        frame, names = self._frame, []
+        for name, row in frame.iterrows():
+            arm = "" if pd.isna(row.get("arm")) else f", {row['arm']}"
+            names.append(f"{name}{arm}" if row["same_question"] else f"{name}{arm} *")
+        return frame.drop(columns="arm", errors="ignore").set_axis(pd.Index(names, name="scheme"))
+
+    def _printed(self) -> pd.DataFrame:
+        frame = self._marked().drop(columns=["same_question", "error"]).dropna(axis=1, how="all")
+        return frame.rename(columns={"outcome_model": "model"})
+
+
+def comparison(
+    study: Study, schemes: Any, options: DesignOptions, outcome: Hashable, effect: EffectOptions
+) -> Comparison:
+    shared = Cache()
+    if outcome is not None:
+        study = with_outcome(study, outcome, effect)
+        checked_outcome(
+            study, outcome, effect, shared
+        )  # a mistake in it is the call's, not a row's
+    entries = read_entries(study, default_schemes(study) if schemes is None else schemes, options)
+    refuse_unused(study, entries, options)
+    sample, arms = study.sample, study.sample.arms
+    estimand = Estimand.of(options.estimand or "ATE", arms)
+    units = study.rows.positions[sample.target(estimand) > 0]
+    before = arm_moments(sample.covariates, arms, [sample.survey])
+    smd = {"before": pd.Series(before.smd(estimand)[0], before.labels)}
+
+    names, rows, lines, ran = [], [], [], {}
+    for name, trial in trials(study, entries, outcome, effect, shared):
+        if isinstance(trial, ValueError):
+            names.append(name)
+            rows.append({"error": str(trial), "same_question": True})
+            lines.append(f"{name} failed: {trial}")
+            continue
+        ran[name], question = trial, other_question(trial.plan, study, estimand, units)
+        smd[name] = pd.Series(trial.moments.smd(trial.plan.population)[1], trial.moments.labels)
+        for arm in range(1, len(arms)):
+            names.append(name)
+            rows.append(trial.row(arm) | {"arm": arms.labels[arm], "same_question": not question})
+        if question:
+            lines.append(f"* {name} answers another question: {question}")
+    announce(new_notes((note for trial in ran.values() for note in trial.notes), ()))
+
+    columns = _COLUMNS if arms.names else ["arm", *_COLUMNS]
+    subject = f"Balance on {study.roles.treatment}"
+    if outcome is not None:
+        subject = f"Effect of {study.roles.treatment} on {outcome} ({effect.scale})"
+    if not arms.names:
+        subject += f", each arm against {arms.labels[0]}"
+    return Comparison(
+        f"{subject}, by scheme",
+        pd.DataFrame(rows, pd.Index(names, name="scheme"), columns),
+        (*remarks(study.notes), *lines, *_notes_by_scheme(ran, study)),
+        _results={name: _result(trial) for name, trial in ran.items()},
+        _smd=pd.DataFrame(smd, before.labels).rename_axis("covariate"),
+        _scale=None if outcome is None else effect.scale,
+    )
+
+
+def _result(trial: Trial) -> Any:
+    if trial.analysis is None:
+        return Design.of(trial.plan)
+    return effects_of(Design, [(trial.plan, trial.analysis)], is_list=False, known=trial.notes)
+
+
+def _notes_by_scheme(ran: dict[str, Trial], study: Study) -> list[str]:
+    """Each note once, with the schemes that it is about unless it is about all."""
+    schemes_of: dict[Note, list[str]] = {}
+    for name, trial in ran.items():
+        for note in trial.notes:
+            if note.category is not None or note not in study.notes:
+                schemes_of.setdefault(note, []).append(name)
+    lines = []
+    for note, names in schemes_of.items():
+        is_of_design = note.category is None and note in ran[names[0]].plan.notes
+        about = f"{', '.join(names)}: " if is_of_design or len(names) < len(ran) else ""
+        lines.append(f"Warning: {about}{note.text}" if warnings_in([note]) else about + note.text)
+    return lines

@@ -1,0 +1,187 @@
+"""The object that `match` and `weight` return."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nnmatch.display.summary import Summarised, design_summary
+from nnmatch.display.table import Text
+from nnmatch.estimation.options import DEFAULT_MODEL, EffectOptions
+from nnmatch.pipeline import Plan, run
+from nnmatch.results import diagnostics
+from nnmatch.results.effects import effects_of, outcome_names
+from nnmatch.results.facts import design_facts
+from nnmatch.support.blas import serial_blas
+from nnmatch.support.spelling import advice, option
+
+MAX_PAIRS = 50_000_000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Design(Summarised, Plan):
+    """Weights that make the arms comparable, built without seeing an outcome.
+
+    It holds a copy of the table, so any of its columns can serve as an outcome later.
+    """
+
+    @property
+    def weights(self) -> pd.Series:
+        """On the input's index, 0 if left out. Matching: 1 + K/M, or K/M outside the target."""
+        return self.study.rows.series(self.weighting.weights, "weight")
+
+    @property
+    def estimand(self) -> str:
+        return self.population.name
+
+    @property
+    def n_matches(self) -> int | None:
+        """M, or None after weighting."""
+        matches = self.weighting.matches
+        return None if matches is None else matches.n_matches
+
+    @property
+    def propensity(self) -> pd.Series | pd.DataFrame | None:
+        """The scores behind the weights, if there are any; NaN for rows left out.
+
+        With a `reference` it is a table, with a column for each arm.
+        """
+        model, rows, arms = self.weighting.propensity, self.study.rows, self.sample.arms
+        if model is None:
+            return None
+        if arms.names:
+            return rows.series(model.score, "propensity", np.nan)
+        columns = [rows.on_input_rows(chance, np.nan) for chance in model.chances]
+        return pd.DataFrame(np.transpose(columns), rows.table.index.copy(), list(arms.labels))
+
+    @property
+    def kept(self) -> pd.Series:
+        """True for the rows that are used: those whose weight is not 0."""
+        return self.study.rows.series(self.weighting.weights > 0, "kept", False)
+
+    def matches(self) -> pd.DataFrame:
+        """Every pair of a unit and one of its matches. Ties make more than M pairs for a unit.
+
+        Returns
+        -------
+        DataFrame
+            `unit` and `match` (index labels), their row positions, `distance`, and the match's
+            `weight` among the unit's matches in that arm.
+        """
+        rows, matches = self.study.rows, self.weighting.matches
+        rows.require_memory("matches()")
+        if matches is None:
+            remedy = advice(
+                in_python="`weights`, or nnmatch.match", on_command_line="--weights, or matching"
+            )
+            raise ValueError(f"A weighting design has no pairs; use {remedy}.")
+        count = int(sum(side.balls.size.sum() for side in matches.sides.values()))
+        if count > MAX_PAIRS:
+            raise ValueError(
+                f"There are {count:,} pairs and the limit is {MAX_PAIRS:,}; "
+                f"use {option('weights')}, or fewer matches."
+            )
+        unit, match, distance, share = matches.pairs()
+        if len(self.sample) < rows.n_input:
+            unit, match = rows.positions[unit], rows.positions[match]
+        labels = rows.table.index.to_flat_index()
+        return pd.DataFrame(
+            {
+                "unit": labels.take(unit).array.copy(),
+                "match": labels.take(match).array.copy(),
+                "unit_row": unit,
+                "match_row": match,
+                "distance": distance,
+                "weight": share,
+            },
+            copy=False,
+        )
+
+    def balance(self, *, squares: bool = False, products: bool = False) -> diagnostics.Balance:
+        """Standardized differences, variance ratios and eCDF gaps, before and after weighting."""
+        return diagnostics.balance(self, squares=squares, products=products)
+
+    def overlap(self) -> diagnostics.Overlap:
+        """Effective sizes, largest weights, match distances, and who lacks comparable units."""
+        return diagnostics.overlap(self)
+
+    @serial_blas()
+    def estimate_effect(
+        self,
+        outcome: Hashable | list[Hashable],
+        *,
+        event: Any = None,
+        outcome_model: Any = DEFAULT_MODEL,
+        adjust: Any = None,
+        variance: str = "auto",
+        variance_neighbors: int = 2,
+        sample_effect: bool = False,
+        cross_fit: int | None = None,
+        scale: str = "difference",
+        cluster: Any = None,
+        missing_outcome: str = "raise",
+    ) -> Any:
+        """Estimate the effect on one of the table's columns, or on each of a list of them.
+
+        Parameters
+        ----------
+        outcome : column name, or list of column names
+        event : value, or dict from outcome to value
+            The level of a two-valued outcome that counts, unless it is 0/1 or yes/no.
+        outcome_model : "auto", "linear", "quadratic", "matched-linear", None or a regressor
+            The bias correction. The default is "auto", except that scheme "none" and your own
+            weights have None. A scikit-learn model is fitted in each arm, out of fold.
+        adjust : list of column names
+            The outcome model's columns; by default the covariates and the `exact` columns.
+        variance : "auto", "influence" or "abadie-imbens"
+            "auto" allows for the weight that the correction moves, and for fitted weights.
+            "influence" is the formula of Lin, Ding and Han (2023).
+        variance_neighbors : int
+            Neighbours in Abadie and Imbens's local variance; 0 assumes a constant one.
+        sample_effect : bool
+            Target the effect in these units, not in their population.
+        cross_fit : int
+            Folds for the paper's cross-fitted estimator.
+        scale : "difference", "ratio" or "odds-ratio"
+        cluster : column name, or list of column names
+            Makes the standard error cluster-robust. Rows that agree on all are one cluster.
+        missing_outcome : "raise", "drop" or "weight"
+            "drop" rebuilds the design on the other rows; "weight" weights them by their chance
+            of being observed.
+
+        Returns
+        -------
+        Effect
+            Or a family of effects: by arm if the design has a `reference`, and by outcome if
+            `outcome` is a list.
+
+        Raises
+        ------
+        ValueError
+            If the outcome cannot be read, or the options do not go together.
+
+        Examples
+        --------
+        >>> import nnmatch
+        >>> births = nnmatch.datasets.load_cattaneo()
+        >>> design = nnmatch.match(births, treatment="mbsmoke", covariates=["mage", "medu"])
+        >>> list(design.estimate_effect(["bweight", "lbweight"]))
+        ['bweight', 'lbweight']
+        """
+        self.study.rows.require_memory("Estimating another effect from a design")
+        effect = EffectOptions(
+            event=event, outcome_model=outcome_model, adjust=adjust, variance=variance,
+            variance_neighbors=variance_neighbors, sample_effect=sample_effect,
+            cross_fit=cross_fit, scale=scale, cluster=cluster, missing_outcome=missing_outcome,
+        )  # fmt: skip
+        fits = run(self.whole, self.options, outcome_names(outcome, effect), effect, ready=self)
+        return effects_of(type(self), fits, is_list=isinstance(outcome, list), known=self.notes)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `summary` says, as plain values."""
+        return design_facts(self)
+
+    def summary(self) -> Text:
+        return design_summary(self.to_dict())

@@ -1,0 +1,130 @@
+"""A design's balance and overlap, as tables that plot."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nnmatch.designs.registry import scheme_of
+from nnmatch.diagnostics.balance import arm_moments
+from nnmatch.diagnostics.weights import relative_weights, weight_table
+from nnmatch.display import plots
+from nnmatch.display.table import Table
+from nnmatch.estimation.analysis import Analysis
+from nnmatch.pipeline import Plan
+from nnmatch.results.facts import corrected_moments
+from nnmatch.support.blas import serial_blas
+from nnmatch.support.choices import choose, flag
+from nnmatch.support.spelling import advice
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Balance(Table):
+    """A row per covariate. Columns end in `_before`, `_after` or, for an effect, `_corrected`."""
+
+    def _printed(self) -> pd.DataFrame:
+        shown = [
+            self._frame.filter(regex=f"^{name}_") for name in ("smd", "variance_ratio", "ecdf_max")
+        ]
+        frame = pd.concat(shown, axis=1).map(
+            lambda value: "" if np.isnan(value) else f"{round(value, 3) + 0.0:.3f}"
+        )
+        return frame.rename(
+            columns=lambda name: name.replace("variance_", "var_").replace("_max", "")
+        )
+
+    def plot(self, ax: Any = None) -> Any:
+        """A Love plot."""
+        smd = self._frame.filter(regex="^smd_")
+        return plots.love(smd.rename(columns=lambda name: name.removeprefix("smd_")), ax=ax)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Overlap(Table):
+    """A row per arm."""
+
+    extrapolated_share: float = field(kw_only=True)
+    has_own_propensity: bool = field(kw_only=True)  # the design's, and not the check's
+    _units: pd.DataFrame = field(kw_only=True)
+
+    @property
+    def units(self) -> pd.DataFrame:
+        """Per row in use: `treated`, `propensity`, `weight` (mean 1 by arm) and `unsupported`.
+
+        With several arms, `arm` replaces `treated`, and `propensity` is that of the rarest arm.
+        """
+        return self._units.copy()
+
+    def _printed(self) -> pd.DataFrame:
+        counts = self._frame.columns.intersection(["max_matches", "max_reuse"])
+        return self._frame.astype(dict.fromkeys(counts, "Int64"))
+
+    def plot(self, ax: Any = None, *, kind: str = "propensity") -> Any:
+        """Each arm's propensities, or with ``kind="weights"`` its weights."""
+        if choose("kind", kind, ("propensity", "weights")) == "weights":
+            return plots.weights(self._units, ax=ax)
+        if "arm" in self._units:
+            return plots.overlap_of_arms(self._units, self._frame["units"].idxmin(), ax=ax)
+        return plots.overlap(self._units, ax=ax)
+
+
+@serial_blas()
+def balance(
+    plan: Plan, analysis: Analysis | None = None, *, squares: bool = False, products: bool = False
+) -> Balance:
+    sample, estimand = plan.sample, plan.population
+    squares, products = flag("squares", squares), flag("products", products)
+    implied = None if analysis is None else analysis.implied
+    gap = "treated minus control mean" if sample.arms.names else "the largest gap between two arms"
+    scale = (
+        "the pooled"
+        if estimand.population is None
+        else f"{sample.arms.title(estimand.population)}'s"
+    )
+    notes = [f"smd: {gap}, over {scale} standard deviation before weighting; 0/1 columns too."]
+    if implied is not None:
+        notes.append("corrected: with the weight that the outcome model's last, linear step moves.")
+
+    if squares or products:
+        plan.study.rows.require_memory("The balance of squares and products")
+    if sample.is_on_cluster:
+        moments = plan.moments if analysis is None else corrected_moments(plan, analysis)
+        notes.append("eCDF gaps need a sort, and are left out on a cluster.")
+    else:
+        stages = [sample.survey, plan.weighting.weights, *([] if implied is None else [implied])]
+        moments = arm_moments(
+            sample.covariates, sample.arms, stages, ecdf=True, squares=squares, products=products
+        )
+    title = f"Balance: {scheme_of(plan.options).title}, {estimand.name}"
+    return Balance(title, moments.to_frame(estimand), tuple(notes))
+
+
+@serial_blas()
+def overlap(plan: Plan) -> Overlap:
+    rows, arms, own = plan.study.rows, plan.sample.arms, plan.weighting.propensity
+    rows.require_memory("overlap()")
+    chances, unsupported = plan.overlap_check.rows()
+    if own is not None:
+        chances = own.chances
+    if arms.names:
+        units = {"treated": arms.members[1], "propensity": chances[1]}
+    else:
+        labels = pd.Categorical.from_codes(arms.codes, pd.Index(arms.labels, dtype=object))
+        units = {"arm": labels, "propensity": chances[arms.sizes.argmin()]}
+    units |= {"weight": relative_weights(plan.weighting.weights, arms), "unsupported": unsupported}
+    notes = (
+        f"{plan.extrapolated_share:.1%} of the {plan.population.name}'s population is "
+        "extrapolated.",
+        "ess: effective sample size. max_weight: relative to the arm's mean. unsupported: units "
+        "with almost no chance of another treatment"
+        + advice(in_python="; `.units` lists them.", on_command_line="."),
+    )
+    return Overlap(
+        f"Overlap: {scheme_of(plan.options).title}",
+        weight_table(plan.weighting, arms, unsupported),
+        notes,
+        extrapolated_share=plan.extrapolated_share,
+        has_own_propensity=own is not None,
+        _units=pd.DataFrame(units, rows.table.index[rows.positions]),
+    )

@@ -1,0 +1,139 @@
+"""The object that `estimate_effect` returns for one outcome and two arms."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from nnmatch.display import plots
+from nnmatch.display.summary import effect_summary
+from nnmatch.display.table import Text
+from nnmatch.estimation.analysis import Analysis, Contrast
+from nnmatch.estimation.estimates import Estimate
+from nnmatch.pipeline import Plan
+from nnmatch.results import diagnostics
+from nnmatch.results.facts import analysis_facts, contrast_facts
+from nnmatch.results.family import Family, Inference, arm_means
+from nnmatch.results.over_matches import OverMatches, over_matches
+from nnmatch.results.report import write_report
+from nnmatch.results.sensitivity import Sensitivity, sensitivity
+from nnmatch.results.subgroups import Subgroups, subgroups
+
+if TYPE_CHECKING:
+    from nnmatch.results.design import Design
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Effect(Inference):
+    """A treatment effect, and the ways to examine it."""
+
+    design: "Design"
+    _analysis: Analysis
+    _contrast: Contrast
+
+    @property
+    def _estimate(self) -> Estimate:
+        return self._contrast.estimate
+
+    @property
+    def n_matches(self) -> int | None:
+        return self.design.n_matches
+
+    @property
+    def outcome_model(self) -> str:
+        """The model that was fitted, in words."""
+        return self._analysis.model
+
+    @property
+    def weights(self) -> pd.Series:
+        """The design's weights with the bias correction, as far as that is a weight.
+
+        They are on the input's index, and some can be negative.
+        """
+        return self.design.study.rows.series(self._analysis.corrected_weights, "weight")
+
+    @property
+    def influence(self) -> pd.Series:
+        """Per input row, with mean 0: the estimate's error is about their mean."""
+        rows = self.design.study.rows
+        return rows.series(self._analysis.influence_on(self._contrast) * rows.n_input, "influence")
+
+    def means(self) -> Family:
+        """The target population's mean outcome with and without treatment."""
+        return arm_means(self._analysis, [self._contrast.arm, self._contrast.reference])
+
+    def balance(self, *, squares: bool = False, products: bool = False) -> diagnostics.Balance:
+        """The design's balance, and that of the weights implied by the bias correction."""
+        return diagnostics.balance(self.design, self._analysis, squares=squares, products=products)
+
+    def by(self, column: Hashable) -> Subgroups:
+        """The effect in each level of a column, and a test that they are equal.
+
+        Each level gets its own weights and outcome model, so no match crosses levels.
+        """
+        return subgroups(self.design, self._analysis, [self._contrast], column, self._like)
+
+    def over_matches(self, n_matches: Iterable[int] | None = None) -> OverMatches:
+        """The estimate, interval and balance at other values of M, with the same outcome model."""
+        return over_matches(self.design, self._analysis, self._contrast, n_matches)
+
+    def sensitivity(
+        self,
+        *,
+        cf_y: float = 0.03,
+        cf_d: float = 0.03,
+        rho: float = 1.0,
+        benchmarks: Any = None,
+        alpha: float = 0.05,
+    ) -> Sensitivity:
+        """The E-value, and bounds on the effect under an unmeasured confounder.
+
+        The confounder explains the share `cf_y` of the outcome's residual variance and `cf_d` of
+        the weights' variation; `rho` is the correlation of the two errors. `benchmarks` names
+        covariates, or lists of them, to compare with. The limits are one-sided at level `alpha`.
+        """
+        return sensitivity(
+            self.design, self._analysis, self._contrast, cf_y, cf_d, rho, benchmarks, alpha
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `summary` says, as plain values."""
+        facts = analysis_facts(self.design, self._analysis)
+        return contrast_facts(self._analysis, self._contrast) | facts
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row, so that several effects stack with ``pandas.concat``."""
+        analysis = self._analysis
+        row = {"estimand": self.design.estimand, "scale": analysis.options.scale}
+        index = pd.Index([analysis.outcome.name], name="outcome")
+        return pd.DataFrame([row | self._estimate.row()], index)
+
+    def summary(self) -> Text:
+        return effect_summary(self.to_dict())
+
+    def plot(self, ax: Any = None) -> Any:
+        """The estimate and its interval."""
+        return plots.forest(self.to_frame(), scale=self._analysis.options.scale, ax=ax)
+
+    def report(self, path: Any = None, *, schemes: Any = None, call: str | None = None) -> str:
+        """One self-contained HTML page about this effect; see `nnmatch.report`."""
+        return write_report(self.design, self._analysis, [self._contrast], path, schemes, call)
+
+    def _like(self, plan: Plan, analysis: Analysis, contrast: Contrast) -> "Effect":
+        return Effect(self.design.of(plan), analysis, contrast)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A shared result must not carry columns, such as names, that the analysis never read.
+        study, options = self.design.study, self._analysis.options
+        if study.sample.is_on_cluster:
+            return vars(self)
+        used = [
+            *study.roles.columns,
+            self._analysis.outcome.name,
+            *options.adjust,
+            *options.cluster,
+        ]
+        table = study.rows.table.loc[:, study.rows.columns.isin(used)].copy()
+        table.attrs = {}
+        return vars(self) | {"design": self.design.on_table(table)}

@@ -1,0 +1,140 @@
+"""What every result offers: one estimate with its uncertainty, or a family of them."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nnmatch.display import plots
+from nnmatch.display.summary import Summarised, estimate_lines, render
+from nnmatch.display.table import Table, Text
+from nnmatch.estimation.analysis import Analysis, Contrast
+from nnmatch.estimation.covariance import outer_products
+from nnmatch.estimation.estimates import Estimate, Estimates
+from nnmatch.inputs.rows import Rows
+from nnmatch.pipeline import Plan
+from nnmatch.results.facts import estimate_facts
+from nnmatch.support.blocks import add_up, group_sums
+from nnmatch.support.spelling import brief, some
+
+
+class Inference(Summarised):
+    """An estimate with its uncertainty."""
+
+    @property
+    def _estimate(self) -> Estimate:
+        raise NotImplementedError
+
+    @property
+    def estimate(self) -> float:
+        return self._estimate.value
+
+    @property
+    def std_error(self) -> float:
+        """On the ratio scales, that of the logarithm."""
+        return self._estimate.std_error
+
+    @property
+    def p_value(self) -> float:
+        """Two-sided; against 0, or against 1 on the ratio scales."""
+        return self._estimate.p_value
+
+    def conf_int(self, alpha: float = 0.05) -> tuple[float, float]:
+        """The lower and upper limit of the interval that covers with chance 1 - `alpha`."""
+        return self._estimate.conf_int(alpha)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Quantity(Inference):
+    """A titled estimate, such as one arm's mean."""
+
+    title: str
+    _value: Estimate
+
+    @property
+    def _estimate(self) -> Estimate:
+        return self._value
+
+    def to_frame(self) -> pd.DataFrame:
+        return pd.DataFrame([self._value.row()], [self.title])
+
+    def summary(self) -> Text:
+        return render(self.title, estimate_lines(estimate_facts(self._value)))
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Family(Table):
+    """Several effects with their joint covariance. Index it by a row's label for that effect."""
+
+    _members: dict[Hashable, Any] = field(kw_only=True)
+    _estimates: Estimates = field(kw_only=True)  # in the order of the members
+    _scale: str = field(kw_only=True)
+
+    def __getitem__(self, label: Hashable) -> Any:
+        if label in self._members:
+            return self._members[label]
+        raise KeyError(f"There is no effect for {brief(label)}; use one of {some(self)}.")
+
+    def __iter__(self) -> Iterator[Hashable]:
+        return iter(self._members)
+
+    def __len__(self) -> int:
+        return len(self._members)
+
+    @property
+    def covariance(self) -> pd.DataFrame:
+        """Of the estimates, or of their logarithms on the ratio scales."""
+        labels = self._frame.index
+        estimated = labels[self._frame["estimate"].notna()]
+        matrix = pd.DataFrame(self._estimates.covariance, estimated, estimated, copy=True)
+        return matrix.reindex(index=labels, columns=labels)
+
+    def plot(self, ax: Any = None) -> Any:
+        """A forest plot."""
+        return plots.forest(self._flat(), scale=self._scale, ax=ax)
+
+    def _flat(self) -> pd.DataFrame:
+        labels = self._frame.index
+        if not isinstance(labels, pd.MultiIndex):
+            return self._frame
+        joined = [", ".join(map(str, label)) for label in labels]
+        return self._frame.set_axis(pd.Index(joined, name=", ".join(map(str, labels.names))))
+
+    def _printed(self) -> pd.DataFrame:
+        frame = self._flat().drop(columns="error", errors="ignore")
+        return frame.drop(columns="p_value") if self._scale == "mean" else frame
+
+
+def arm_means(analysis: Analysis, arms: Sequence[int]) -> Family:
+    """The target population's mean outcome in each of these arms."""
+    title, means = f"Mean of {analysis.outcome.name}", [analysis.mean(arm) for arm in arms]
+    labels = [analysis.arms.key(arm) for arm in arms]
+    return Family(
+        title,
+        pd.DataFrame([mean.row() for mean in means], pd.Index(labels, name="arm")),
+        _members={
+            label: Quantity(f"{title} in {analysis.arms.title(arm)}", mean)
+            for label, arm, mean in zip(labels, arms, means, strict=True)
+        },
+        _estimates=analysis.jointly(means, np.eye(len(analysis.arms))[list(arms)]),
+        _scale="mean",
+    )
+
+
+def jointly(fits: Sequence[tuple[Plan, Analysis, Contrast]]) -> Estimates:
+    """Contrasts from several analyses of one table, correlated as their influence is."""
+    influence = [analysis.influence_on(contrast) for _, analysis, contrast in fits]
+    rows, clusters = fits[0][0].study.rows, fits[0][1].outcome.clusters
+    if any(plan.study.rows is not rows for plan, _, _ in fits):
+        influence = [
+            plan.study.rows.on_input_rows(values)
+            for (plan, _, _), values in zip(fits, influence, strict=True)
+        ]
+        names = fits[0][1].options.cluster
+        clusters = Rows(rows.table, rows.runtime).groups(names) if names else None
+    if clusters is not None:
+        influence = [group_sums(clusters.codes, values, clusters.count) for values in influence]
+    products = add_up(lambda *columns: outer_products(np.array(columns)), *influence)
+    return Estimates.correlated([contrast.estimate for _, _, contrast in fits], products)

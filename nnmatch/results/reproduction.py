@@ -1,0 +1,64 @@
+"""The options behind an effect, and the Python call that gives it again."""
+
+import textwrap
+from dataclasses import MISSING, fields, replace
+from typing import Any
+
+import numpy as np
+
+from nnmatch.designs.options import MATCHING, OWN_WEIGHTS
+from nnmatch.designs.registry import scheme_of
+from nnmatch.display.table import one_line
+from nnmatch.estimation.analysis import Analysis
+from nnmatch.estimation.options import EffectOptions
+from nnmatch.pipeline import Plan
+
+
+def given_options(plan: Plan, effect: EffectOptions) -> dict[str, Any]:
+    """The keywords behind an effect, without those left at their defaults."""
+    design, options = replace(plan.options, estimand=plan.population.name), {}
+    defaults = {"outcome_model": scheme_of(design).outcome_model}
+    for record in (plan.study.roles, design, plan.sample.runtime, effect):
+        for field in fields(record):
+            value, default = getattr(record, field.name), defaults.get(field.name, field.default)
+            if field.name in ("scheme", "own_weights", "n_jobs", "progress"):
+                continue
+            if default is MISSING or not _is_default(value, default):
+                options[field.name] = list(value) if isinstance(value, tuple) else value
+    return options
+
+
+def _is_default(value: Any, default: Any) -> bool:
+    return value is None if default is None else bool(value == default)
+
+
+def python_call(plan: Plan, analysis: Analysis, options: dict[str, Any]) -> str:
+    scheme, late = plan.options.scheme, vars(analysis.options)
+    given = {name: f"{name}={_source(value)}" for name, value in options.items()}
+    design = ["data", *(text for name, text in given.items() if name not in late)]
+    lines = []
+    if any(note.kind == "subgroup" for note in plan.notes):
+        lines.append("# data: only the rows of this subgroup")
+    if scheme == OWN_WEIGHTS:
+        lines.append("# weights: your own, one per row")
+    if scheme != MATCHING:
+        design.append("scheme=weights" if scheme == OWN_WEIGHTS else f"scheme={scheme!r}")
+    outcome = [_source(analysis.outcome.name), *(given[n] for n in given if n in late)]
+    for opening, arguments in (
+        (f"design = nnmatch.{'match' if scheme == MATCHING else 'weight'}(", design),
+        ("effect = design.estimate_effect(", outcome),
+    ):
+        lines += [opening, textwrap.indent(",\n".join(arguments), "    ") + ",", ")"]
+    return "\n".join(lines)
+
+
+def _source(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_source, value))}]"
+    if hasattr(value, "fit"):
+        from sklearn.base import BaseEstimator  # slow to import, unless the user has
+
+        # Only scikit-learn's own text is known to show settings and no data.
+        is_known = isinstance(value, BaseEstimator)
+        return one_line(repr(value)) if is_known else f"{type(value).__name__}(...)"
+    return repr(value.item() if isinstance(value, np.generic) else value)

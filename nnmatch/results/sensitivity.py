@@ -1,0 +1,184 @@
+"""The sensitivity of a reported effect to unmeasured confounding."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nnmatch.display import plots
+from nnmatch.display.table import Table, number
+from nnmatch.estimation.analysis import Analysis, Contrast
+from nnmatch.estimation.options import EffectOptions
+from nnmatch.estimation.sensitivity import (
+    OmittedVariable,
+    counterpart_weights,
+    effect_e_values,
+    omitted_variable,
+    weight_variation,
+)
+from nnmatch.inputs.tables import column_names
+from nnmatch.learners.index.propensity import fit_propensity
+from nnmatch.learners.outcome import fit_outcome
+from nnmatch.pipeline import Plan
+from nnmatch.support.arrays import Floats
+from nnmatch.support.blas import serial_blas
+from nnmatch.support.choices import number_between
+from nnmatch.support.spelling import some
+
+_GRID = 60
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Sensitivity(Table):
+    """A row per confounder: the one asked about, then one as strong as each benchmark."""
+
+    e_value: float = field(kw_only=True)
+    e_value_limit: float = field(kw_only=True)  # for the 95% interval's end nearest no effect
+    robustness_value: float = field(kw_only=True)
+    robustness_value_limit: float = field(kw_only=True)  # for the confidence limit
+    bounds: tuple[float, float] = field(kw_only=True)
+    _model: OmittedVariable = field(kw_only=True)
+    _rho: float = field(kw_only=True)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Contours of the bound nearest no effect, over the confounder's two strengths."""
+        effect, points = self._model.effect, self._frame[["cf_d", "cf_y"]]
+        top = min(1.5 * max(self.robustness_value, points.to_numpy().max(), 0.03), 0.95)
+        shares, side = np.linspace(0, top, _GRID), int(effect.center < 0)
+        bound = [
+            [effect.shown(self._model.bounds(y, d, self._rho)[side]) for d in shares]
+            for y in shares
+        ]
+        return plots.contours(
+            pd.DataFrame(bound, shares, shares), points, null=effect.shown(0), ax=ax
+        )
+
+
+@serial_blas()
+def sensitivity(
+    plan: Plan,
+    analysis: Analysis,
+    contrast: Contrast,
+    cf_y: float = 0.03,
+    cf_d: float = 0.03,
+    rho: float = 1.0,
+    benchmarks: Any = None,
+    alpha: float = 0.05,
+) -> Sensitivity:
+    plan.study.rows.require_memory("sensitivity()")
+    for name, share in (("cf_y", cf_y), ("cf_d", cf_d)):
+        if share != 0:
+            number_between(name, share, 0, 1)
+    if rho not in (-1, 1):
+        number_between("rho", rho, -1, 1)
+    number_between("alpha", alpha, 0, 0.5)
+    sample, effect, weighting = plan.sample, contrast.estimate, plan.weighting
+    options = analysis.options
+    # Without a model the residuals would count all that the covariates explain as unexplained.
+    has_model = options.outcome_model not in (None, "matched-linear")
+    working = options if has_model else EffectOptions(outcome_model="linear")
+    residuals = analysis.residuals if has_model else _residuals(plan, analysis, working)
+    counterpart = None
+    if plan.options.scheme == "ipw" and weighting.propensity and analysis.outcome.is_complete:
+        counterpart = counterpart_weights(
+            weighting.propensity, plan.population, sample.survey, weighting.target
+        )
+    model = omitted_variable(
+        analysis,
+        contrast,
+        sample.survey,
+        weighting.target,
+        residuals,
+        counterpart,
+        by_regression=plan.options.scheme == "none",
+    )
+
+    strengths = {"given": (cf_y, cf_d)}
+    if isinstance(benchmarks, str) or not isinstance(benchmarks, Iterable):
+        benchmarks = column_names("benchmarks", benchmarks)
+    for names in benchmarks:
+        omitted = column_names("benchmarks", names)
+        strength = _benchmark(plan, analysis, contrast, working, residuals, omitted)
+        strengths["like " + " + ".join(map(str, omitted))] = strength
+    rows = [
+        [y, d, *map(effect.shown, model.bounds(y, d, rho) + model.bounds(y, d, rho, alpha))]
+        for y, d in strengths.values()
+    ]
+    frame = pd.DataFrame(
+        rows,
+        pd.Index(strengths, name="confounder"),
+        ["cf_y", "cf_d", "low", "high", "conf_low", "conf_high"],
+    )
+    e_value, e_limit, basis = effect_e_values(analysis, contrast, sample.survey)
+    value, limit = model.robustness_value(rho), model.robustness_value(rho, alpha)
+    notes = [
+        f"Robustness value: a confounder with cf_y = cf_d = {value:.1%} could erase the estimate, "
+        f"and one with {limit:.1%} its one-sided {1 - alpha:.0%} limit.",
+        f"E-value: {number(e_value, 3)} for the estimate, "
+        f"{number(e_limit, 3)} for its 95% interval ({basis}).",
+        "cf_y: the confounder's share of the outcome's residual variance"
+        + ("" if has_model else " (from a linear fit)")
+        + f". cf_d: its share of the weights' variation. rho = {rho:g}.",
+    ]
+    return Sensitivity(
+        f"Sensitivity of the estimate {number(effect.value)} to an unmeasured confounder",
+        frame,
+        tuple(notes),
+        e_value=e_value,
+        e_value_limit=e_limit,
+        robustness_value=value,
+        robustness_value_limit=limit,
+        bounds=(rows[0][2], rows[0][3]),
+        _model=model,
+        _rho=rho,
+    )
+
+
+def _residuals(
+    plan: Plan, analysis: Analysis, options: EffectOptions, columns: list[Hashable] | None = None
+) -> Floats:
+    sample, outcome = plan.sample, analysis.outcome
+    if columns is not None:
+        outcome = replace(outcome, predictors=plan.study.covariates(columns))
+    # Cross-fitted like the reported model, or the two's residuals could not be compared.
+    fit = fit_outcome(
+        options.outcome_model,
+        sample,
+        outcome,
+        cross_fit=options.cross_fit,
+        with_strata=not options.adjust,
+    )
+    return outcome.values - sample.arms.own(fit.means)
+
+
+def _benchmark(
+    plan: Plan,
+    analysis: Analysis,
+    contrast: Contrast,
+    options: EffectOptions,
+    residuals: Floats,
+    omitted: tuple[Hashable, ...],
+) -> tuple[float, float]:
+    """How much these covariates add to the outcome model, and to a logit of the treatment."""
+    sample, estimand, given = plan.sample, plan.population, plan.study.roles.covariates
+    if unknown := [name for name in omitted if name not in given]:
+        raise ValueError(
+            f"benchmarks names {some(unknown)}, which is not a covariate; "
+            f"use one of {some(given, 12)}."
+        )
+    predictors = [column.name for column in analysis.outcome.predictors.encoding.columns]
+    remaining = [name for name in predictors if name not in omitted]
+    # With no columns left any model is the arm's mean, and scikit-learn's would refuse to fit.
+    short_model = options if remaining else replace(options, outcome_model="linear")
+    short = _residuals(plan, analysis, short_model, remaining)
+    seen = sample.survey * analysis.outcome.observed
+    cf_y = (seen @ short**2) / (seen @ residuals**2) - 1 if residuals.any() else 0.0
+    others = plan.study.covariates([name for name in given if name not in omitted])
+    with_them, without = (
+        weight_variation(fit_propensity(each, "logit"), estimand, sample.survey, contrast)
+        for each in (sample, replace(sample, covariates=others))
+    )
+    cf_y, cf_d = np.clip([cf_y, with_them / without - 1], 0, 0.999)
+    return float(cf_y), float(cf_d)

@@ -1,1 +1,0 @@
-"""The public calls, and the design and effect objects that they return."""
