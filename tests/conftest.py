@@ -1,8 +1,6 @@
 """A small study that most tests share."""
 
 import os
-import zlib
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,11 +8,6 @@ import pytest
 from scipy.special import expit
 
 import nnmatch
-
-# Numba dates a cached kernel by its own file alone, and would miss an edit to one of its steps.
-ROOT = Path(__file__).parents[1]
-SOURCES = b"".join(path.read_bytes() for path in sorted(ROOT.glob("nnmatch/neighbors/*.py")))
-os.environ["NUMBA_CACHE_DIR"] = str(ROOT / ".pytest_cache" / "numba" / f"{zlib.crc32(SOURCES):x}")
 
 X = ["x1", "x2", "x3"]
 ROLES = {"treatment": "d", "covariates": X, "check_overlap": False}

@@ -2,10 +2,12 @@
 
 import sys
 from collections.abc import Callable
-from pathlib import Path
+from contextlib import suppress
 from typing import Any
 
 import numba
+
+from nnmatch.support.kernel_cache import KernelCache
 
 # Kernels allocate nothing, so they can skip reference counting, which is slow in inner loops.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
@@ -13,10 +15,11 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrap
 
 def kernel(function: Callable[..., Any], **more: Any) -> Any:
     """Compile a function that Python calls."""
-    try:
-        return numba.njit(cache=True, **_OPTIONS | more)(function)
-    except RuntimeError:  # A read-only install with no cache folder compiles on every run.
-        return numba.njit(**_OPTIONS | more)(function)
+    compiled = numba.njit(**_OPTIONS | more)(function)
+    # A read-only install with no cache folder compiles on every run.
+    with suppress(RuntimeError, OSError):
+        compiled._cache = KernelCache(function)
+    return compiled
 
 
 def summing_kernel(function: Callable[..., Any]) -> Any:
@@ -38,6 +41,5 @@ def announce_compilation(entry: Any) -> None:
     """Explain the pause, on a terminal, if this kernel has never been compiled."""
     if entry.overloads or not sys.stderr.isatty():
         return
-    folder = entry.stats.cache_path
-    if folder is None or not any(Path(folder).glob(f"*.{entry.__name__}-*.nbi")):
+    if not isinstance(entry._cache, KernelCache) or entry._cache.is_empty():
         print("nnmatch: compiling the search, once (about ten seconds)...", file=sys.stderr)
