@@ -11,9 +11,9 @@ from sklearn.ensemble import StackingRegressor, VotingRegressor
 from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
-from threadpoolctl import threadpool_limits
 
 from nnmatch.support.arrays import Floats, Ints
+from nnmatch.support.blas import blas_threads
 from nnmatch.support.runtime import Runtime
 
 _ROWS_WORTH_BLAS_THREADS = 30_000
@@ -88,7 +88,7 @@ def out_of_fold(
             )
         model = seeded_clone(model, runtime.random_state)
         is_large = len(rows) >= _ROWS_WORTH_BLAS_THREADS
-        with threadpool_limits(runtime.threads, "blas") if is_large else nullcontext():
+        with blas_threads(runtime.threads) if is_large else nullcontext():
             if weights is None:
                 fitted = model.fit(values[rows], target[rows])
             else:
