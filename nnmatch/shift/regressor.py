@@ -178,7 +178,7 @@ class CovariateShiftRegressor(TableRegressor):
                 f"estimator={brief(self.estimator)} is not a regressor; pass one such as Ridge()."
             )
         if self.density_ratio is not None:
-            user_model.weight_argument(self.estimator)
+            user_model.require_weights(self.estimator)
         return self.estimator
 
     def _tempering(self) -> tuple[tuple[float | None, ...], tuple[float, ...]]:
