@@ -17,12 +17,12 @@ if TYPE_CHECKING:
     from nnmatch.ratios.choice import AutoDensityRatio
     from nnmatch.ratios.deep import DeepDensityRatio
     from nnmatch.ratios.matching import MatchingDensityRatio
-    from nnmatch.shift.callers import Unsplit
     from nnmatch.shift.deep_regressor import DeepReLURegressor
     from nnmatch.shift.regressor import CovariateShiftRegressor
     from nnmatch.shift.report import shift_report
     from nnmatch.shift.scorer import ImportanceWeightedScorer
     from nnmatch.shift.sizes import unlabelled_rows_needed
+    from nnmatch.shift.unlabelled import Unsplit
     from nnmatch.study.calls import estimate_effect, match, weight
     from nnmatch.study.compare import compare
     from nnmatch.study.design import Design
@@ -39,7 +39,7 @@ _HOMES = {
     "CovariateShiftRegressor": "shift.regressor",
     "DeepReLURegressor": "shift.deep_regressor",
     "ImportanceWeightedScorer": "shift.scorer",
-    "Unsplit": "shift.callers",
+    "Unsplit": "shift.unlabelled",
     "shift_report": "shift.report",
     "unlabelled_rows_needed": "shift.sizes",
     "MatchingDensityRatio": "ratios.matching",

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from joblib import parallel_config
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
 from sklearn.base import clone
@@ -16,12 +17,18 @@ from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, RobustScaler, StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 import nnmatch
 from nnmatch import CovariateShiftRegressor as Shifted
-from nnmatch import DeepReLURegressor, ImportanceWeightedScorer, MatchingDensityRatio, Unsplit
+from nnmatch import (
+    DeepDensityRatio,
+    DeepReLURegressor,
+    ImportanceWeightedScorer,
+    MatchingDensityRatio,
+    Unsplit,
+)
 
 rng = np.random.default_rng(0)
 X, TARGET = rng.normal(size=(600, 2)), rng.normal(size=(500, 2)) * [0.5, 1] + [1, 0]
@@ -131,13 +138,17 @@ def test_the_preprocessor_reaches_every_sample():
     assert_allclose(model.predict(9 * TARGET), by_hand.predict(prepare.transform(TARGET)))
 
 
-def test_a_late_pipeline_step_is_refused_unless_the_target_is_transformed():
-    late = make_pipeline(StandardScaler(), Shifted(Ridge(), "matching"))
-    with pytest.raises(ValueError, match="preprocessor="):
-        late.fit(X, Y, covariateshiftregressor__X_target=TARGET)
-    with pytest.raises(ValueError, match="preprocessor="):
-        make_pipeline(StandardScaler(), Shifted(Ridge(), true_ratio)).fit(X, Y)
-    expected = Shifted(Ridge(), "matching", StandardScaler()).fit(X, Y, X_target=TARGET)
+@pytest.mark.parametrize("scaler", [StandardScaler(), MinMaxScaler(), RobustScaler()])
+def test_a_late_pipeline_step_is_refused_unless_the_target_is_transformed(scaler):
+    late = make_pipeline(clone(scaler), Shifted(Ridge(), "matching", check_overlap=False))
+    tables = TABLE[["a", "b"]], TARGET_TABLE[["a", "b"]]
+    for source, target in [(40 + 9 * X, 40 + 9 * TARGET), tables]:
+        with pytest.raises(ValueError, match="preprocessor"):
+            late.fit(source, Y, covariateshiftregressor__X_target=target)
+        fitted = Shifted(Ridge(), DeepDensityRatio(bounds=(0.001, 4)).fit(source, target))
+        with pytest.raises(ValueError, match="preprocessor"):
+            make_pipeline(clone(scaler), fitted).fit(source, Y)
+    expected = Shifted(Ridge(), "matching", scaler).fit(X, Y, X_target=TARGET)
     alone = make_pipeline(clone(expected)).fit(X, Y, covariateshiftregressor__X_target=TARGET)
     with config_context(enable_metadata_routing=True):
         late[-1].set_fit_request(X_target=True)
@@ -146,15 +157,31 @@ def test_a_late_pipeline_step_is_refused_unless_the_target_is_transformed():
         assert_allclose(pipeline.predict(X), expected.predict(X))
 
 
-def test_a_search_cannot_slice_the_target():
+def test_fainter_marks_of_a_pipeline_give_a_warning():
+    model = Shifted(Ridge(), "matching", check_overlap=False)
+    source, target = 1 + 2 * np.random.default_rng(1).normal(size=(2, 600, 3))
+    for step, rows in [(StandardScaler(), target), (SimpleImputer(), pd.DataFrame(target))]:
+        with pytest.warns(nnmatch.CovariateWarning, match="preprocessor"):
+            make_pipeline(step, model).fit(source, Y, covariateshiftregressor__X_target=rows)
+
+
+def test_a_search_that_slices_the_target_is_noticed():
     model = Shifted(Ridge(), "matching", check_overlap=False)
     search = GridSearchCV(model, {"estimator__alpha": [0.1, 1e6]}, cv=3, error_score="raise")
-    with pytest.raises(ValueError, match="Unsplit"):
-        search.fit(X[:500], Y[:500], X_target=TARGET)
-    search.fit(X[:500], Y[:500], X_target=Unsplit(TARGET))
-    direct = clone(model).fit(X[:500], Y[:500], X_target=TARGET)
+    with pytest.warns(nnmatch.CovariateWarning, match="Unsplit"):
+        search.fit(TABLE[:500], Y[:500], X_target=TARGET_TABLE)
+    search.fit(TABLE[:500], Y[:500], X_target=Unsplit(TARGET_TABLE))
+    direct = clone(model).fit(TABLE[:500], Y[:500], X_target=TARGET_TABLE)
     assert_array_equal(search.best_estimator_.weights_, direct.weights_)
-    search.fit(X, Y, X_target=TARGET[:400])  # as long as a training fold, but not sliced
+    model.fit(TABLE[100:], Y[100:], X_target=TABLE[100:].assign(a=X[100:, 0] + 0.5))
+
+
+def test_a_target_as_long_as_a_training_fold_passes_on_any_number_of_jobs():
+    model = Shifted(Ridge(), "matching", check_overlap=False)
+    options = {"cv": 3, "params": {"X_target": TARGET_TABLE[:400]}, "error_score": "raise"}
+    with parallel_config("threading"):
+        scores = [cross_val_score(model, TABLE, Y, n_jobs=jobs, **options) for jobs in (1, 2)]
+    assert_allclose(*scores)
 
 
 def test_the_scorer_prefers_what_is_better_in_the_target():

@@ -15,10 +15,10 @@ from nnmatch.inputs.fields import Fields
 from nnmatch.inputs.tables import as_features, as_frame, is_table
 from nnmatch.learners import user_model
 from nnmatch.shift import fitting
-from nnmatch.shift.callers import refuse_skipped_steps, whole_sample
 from nnmatch.shift.coverage import Coverage
 from nnmatch.shift.deep_regressor import DeepReLURegressor
 from nnmatch.shift.features import TableRegressor
+from nnmatch.shift.unlabelled import check_fitted_ratio, unlabelled_rows
 from nnmatch.shift.weights import (
     automatic_clip,
     fitted_weights,
@@ -118,7 +118,7 @@ class CovariateShiftRegressor(TableRegressor):
         estimator = self._learner(runtime)
         clips, exponents = self._tempering()
         X, outcome = self._read_training(X, y)
-        samples = self._read_unlabelled({"X_target": X_target, "X_source": X_source}, len(X))
+        samples = self._read_unlabelled({"X_target": X_target, "X_source": X_source}, X)
 
         self.preprocessor_, features = None, X
         if self.preprocessor is not None:
@@ -201,7 +201,7 @@ class CovariateShiftRegressor(TableRegressor):
             )
         return clips, exponents
 
-    def _read_unlabelled(self, given: dict[str, Any], n_labelled: int) -> dict[str, Any]:
+    def _read_unlabelled(self, given: dict[str, Any], X: Any) -> dict[str, Any]:
         names = [name for name, rows in given.items() if rows is not None]
         known = is_known(self.density_ratio)
         if known or self.density_ratio is None:
@@ -215,11 +215,8 @@ class CovariateShiftRegressor(TableRegressor):
                 f"density_ratio={brief(self.density_ratio)} needs target rows; call "
                 "fit(X, y, X_target=...), or use density_ratio=None for no weights."
             )
-        if known or names:
-            refuse_skipped_steps([] if known else names)
         return {
-            name: self._read_other(whole_sample(given[name], name, n_labelled), name)
-            for name in names
+            name: self._read_other(unlabelled_rows(given[name], name, X), name) for name in names
         }
 
     def _weigh(self, X: Any, source: Any, samples: dict[str, Any], runtime: Runtime) -> Floats:
@@ -228,7 +225,10 @@ class CovariateShiftRegressor(TableRegressor):
         if ratio is None:
             return np.ones(len(X))
         if is_known(ratio):
-            return known_weights(ratio, X)
+            weights = known_weights(ratio, X)
+            if hasattr(ratio, "weights_"):
+                check_fitted_ratio(ratio, X, weights)
+            return weights
         self.density_ratio_ = ratio = new_ratio(ratio, runtime)
         weights = fitted_weights(ratio, samples.get("X_source", source), samples["X_target"])
         return known_weights(ratio, source) if "X_source" in samples else weights
