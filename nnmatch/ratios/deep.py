@@ -18,7 +18,7 @@ from nnmatch.support.blas import serial_blas
 from nnmatch.support.choices import number_between, whole_number
 from nnmatch.support.ordering import ascending
 from nnmatch.support.runtime import Runtime
-from nnmatch.support.spelling import brief
+from nnmatch.support.spelling import setting
 
 _MOST_ROWS, _MOST_CELLS = 100_000, 10_000_000  # of each sample, for training
 _KNOTS = 200
@@ -190,7 +190,9 @@ def layer_sizes(sizes: Any) -> tuple[int, ...]:
 
 def _read_bounds(bounds: Any) -> tuple[float, float]:
     if not isinstance(bounds, tuple | list) or len(bounds) != 2:
-        raise ValueError(f"bounds={brief(bounds)} is not valid; use a pair such as (0.01, 100).")
+        raise ValueError(
+            f"{setting('bounds', bounds)} is not valid; use a pair such as (0.01, 100)."
+        )
     low, high = bounds
     return number_between("bounds[0]", low, 0, 1), number_between("bounds[1]", high, 1, np.inf)
 

@@ -8,7 +8,7 @@ from nnmatch.diagnostics.support import Support
 from nnmatch.inputs.covariates import Covariates
 from nnmatch.support.blas import serial_blas
 from nnmatch.support.errors import OverlapError, OverlapWarning, warn
-from nnmatch.support.spelling import some
+from nnmatch.support.spelling import setting, some
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,8 @@ class Coverage:
         if self.verdict == "refuse":
             raise OverlapError(
                 f"{self.doubt} Check that both samples have the same units and preprocessing, "
-                "restrict the target to what the source covers, or pass check_overlap=False to "
-                "extrapolate."
+                "restrict the target to what the source covers, or pass "
+                f"{setting('check_overlap', False)} to extrapolate."
             )
         if self.verdict == "warn":
             warn(OverlapWarning(f"{self.doubt} Results there are extrapolated."))

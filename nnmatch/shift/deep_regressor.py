@@ -17,6 +17,7 @@ from nnmatch.shift.weights import checked_weights
 from nnmatch.support.arrays import Floats
 from nnmatch.support.choices import choose, number_between
 from nnmatch.support.runtime import Runtime
+from nnmatch.support.spelling import setting
 
 
 class DeepReLURegressor(TableRegressor):
@@ -112,7 +113,7 @@ class DeepReLURegressor(TableRegressor):
             return network_size(len(weights), self.n_features_in_, weights.max(), smoothness)
         if smoothness != 2:
             raise ValueError(
-                f"smoothness={smoothness:g} only sets the size of the network; leave it out, or "
-                "use hidden_layer_sizes='auto'."
+                f"{setting('smoothness', self.smoothness)} only sets the size of the network; "
+                f"leave it out, or use {setting('hidden_layer_sizes', 'auto')}."
             )
         return layer_sizes(self.hidden_layer_sizes)

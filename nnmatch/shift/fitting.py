@@ -12,6 +12,7 @@ from nnmatch.learners.user_model import fit_weighted
 from nnmatch.shift.weights import can_clip, tempered
 from nnmatch.support.arrays import Floats, Ints
 from nnmatch.support.runtime import Runtime
+from nnmatch.support.spelling import option
 
 CLIPS = (None, 20.0, 10.0, 5.0, 2.0)
 EXPONENTS = (1.0, 0.75, 0.5, 0.25, 0.0)
@@ -30,7 +31,7 @@ def cross_validate_tempering(
     if np.count_nonzero(weights) < 2 * N_FOLDS:
         raise ValueError(
             f"Only {np.count_nonzero(weights)} rows have any weight, too few to cross-validate; "
-            "give clip and exponent as numbers."
+            f"give {option('clip')} and {option('exponent')} as numbers."
         )
     has_weight = (weights > 0).astype(np.int64)
     rows, _ = canonical_order(np.array([y, weights]).T, has_weight, runtime)

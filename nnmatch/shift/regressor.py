@@ -30,7 +30,7 @@ from nnmatch.shift.weights import (
 from nnmatch.support.arrays import Floats, effective_size
 from nnmatch.support.choices import choose, flag, number_between
 from nnmatch.support.runtime import Runtime
-from nnmatch.support.spelling import brief
+from nnmatch.support.spelling import option, setting
 
 
 class CovariateShiftRegressor(TableRegressor):
@@ -175,7 +175,8 @@ class CovariateShiftRegressor(TableRegressor):
             return DeepReLURegressor(**vars(runtime))
         if isinstance(self.estimator, type) or not hasattr(self.estimator, "predict"):
             raise ValueError(
-                f"estimator={brief(self.estimator)} is not a regressor; pass one such as Ridge()."
+                f"{setting('estimator', self.estimator)} is not a regressor; pass one such as "
+                "Ridge()."
             )
         if self.density_ratio is not None:
             user_model.require_weights(self.estimator)
@@ -196,8 +197,8 @@ class CovariateShiftRegressor(TableRegressor):
             choose("exponent", self.exponent, ["cv"], "a number from 0 to 1")
         if self.density_ratio is None and (clips, exponents) != ((None,), (1,)):
             raise ValueError(
-                "clip and exponent change the weights, and density_ratio=None has none; leave "
-                "them out, or choose a density_ratio."
+                f"{option('clip')} and {option('exponent')} change the weights, and "
+                f"{setting('density_ratio', None)} has none; leave them out, or choose a ratio."
             )
         return clips, exponents
 
@@ -207,13 +208,13 @@ class CovariateShiftRegressor(TableRegressor):
         if known or self.density_ratio is None:
             if "X_source" in names:
                 raise ValueError(
-                    "X_source is for estimating the ratio, and this density_ratio is not "
-                    "estimated here; leave X_source out, or use density_ratio='auto'."
+                    "X_source is for estimating the ratio, and this one is not estimated here; "
+                    f"leave X_source out, or use {setting('density_ratio', 'auto')}."
                 )
         elif "X_target" not in names:
             raise ValueError(
-                f"density_ratio={brief(self.density_ratio)} needs target rows; call "
-                "fit(X, y, X_target=...), or use density_ratio=None for no weights."
+                f"{setting('density_ratio', self.density_ratio)} needs target rows; call "
+                f"fit(X, y, X_target=...), or use {setting('density_ratio', None)} for no weights."
             )
         return {
             name: self._read_other(unlabelled_rows(given[name], name, X), name) for name in names
@@ -242,8 +243,8 @@ class CovariateShiftRegressor(TableRegressor):
         return self._encoding.encode(Fields.of(as_features(features, "X")), "X")
 
 
-def _is_auto(option: Any) -> bool:
-    return isinstance(option, str) and option.lower() == "auto"
+def _is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value.lower() == "auto"
 
 
 def _dense(features: Any) -> Any:

@@ -7,7 +7,7 @@ from sklearn import config_context
 from sklearn.metrics import get_scorer, get_scorer_names
 
 from nnmatch.shift.weights import is_known, known_weights
-from nnmatch.support.spelling import brief
+from nnmatch.support.spelling import setting
 
 
 @dataclass(frozen=True)
@@ -38,13 +38,13 @@ class ImportanceWeightedScorer:
     def __post_init__(self) -> None:
         if not is_known(self.density_ratio):
             raise ValueError(
-                f"density_ratio={brief(self.density_ratio)} is neither fitted nor a function; "
-                "pass one such as AutoDensityRatio().fit(X, X_target)."
+                f"{setting('density_ratio', self.density_ratio)} is neither fitted nor a "
+                "function; pass one such as AutoDensityRatio().fit(X, X_target)."
             )
         if not callable(self.scoring) and self.scoring not in get_scorer_names():
             raise ValueError(
-                f"scoring={brief(self.scoring)} is not a score; use a scorer, or a name from "
-                "sklearn.metrics.get_scorer_names()."
+                f"{setting('scoring', self.scoring)} is not a score; use a scorer, or a name "
+                "from sklearn.metrics.get_scorer_names()."
             )
 
     def __call__(self, estimator: Any, X: Any, y: Any) -> float:

@@ -3,6 +3,7 @@
 from math import ceil, inf, log
 
 from nnmatch.support.choices import number_between, whole_number
+from nnmatch.support.spelling import setting
 
 _UNITS = 48  # the constant that the theory leaves open
 _WIDEST = 128
@@ -48,11 +49,13 @@ def unlabelled_rows_needed(
     alpha = number_between("ratio_smoothness", ratio_smoothness, 0, inf)
     if number_between("max_ratio", max_ratio, 0, inf) < 1:
         raise ValueError(
-            f"max_ratio={max_ratio} is not possible for a ratio of mean 1; use 1 or more."
+            f"{setting('max_ratio', max_ratio)} is not possible for a ratio of mean 1; "
+            "use 1 or more."
         )
     base, power = max(n / max_ratio, 1), 2 * beta * (d + 2 * alpha) / ((d + 2 * beta) * alpha)
     if power * log(base) > log(1e300):
         raise ValueError(
-            f"ratio_smoothness={alpha:g} asks for more than 1e300 rows; assume a smoother ratio."
+            f"{setting('ratio_smoothness', ratio_smoothness)} asks for more than 1e300 rows; "
+            "assume a smoother ratio."
         )
     return ceil(float(base**power) * (1 - 1e-14))

@@ -50,7 +50,9 @@ def check_fitted_ratio(ratio: Any, X: Any, weights: Floats) -> None:
     lost_names = hasattr(ratio, "feature_names_in_") and not is_table(X)
     is_elsewhere = not 1 / _ANOTHER_SCALE < weights.mean() < _ANOTHER_SCALE
     if lost_names or is_elsewhere:
-        _report(_is_rescaled(_numbers(X)).any(), f"the rows that {option('density_ratio')} saw")
+        _report(
+            bool(_is_rescaled(_numbers(X)).any()), f"the rows that {option('density_ratio')} saw"
+        )
 
 
 def _sliced_alike(rows: Any, X: Any) -> bool:
@@ -67,7 +69,7 @@ def _check_preprocessing(X: Any, rows: Any, name: str) -> None:
     source = _numbers(X)
     rescaled = _is_rescaled(source)
     if is_table(rows) and not is_table(X):
-        _report(rescaled.any(), name)
+        _report(bool(rescaled.any()), name)
     elif rescaled.any():
         if isinstance(rows, pd.DataFrame) and isinstance(X, pd.DataFrame):
             rows = rows.reindex(columns=X.columns)

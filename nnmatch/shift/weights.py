@@ -13,13 +13,15 @@ from nnmatch.ratios.matching import MatchingDensityRatio
 from nnmatch.support.arrays import Floats
 from nnmatch.support.choices import choose
 from nnmatch.support.runtime import Runtime
-from nnmatch.support.spelling import brief
+from nnmatch.support.spelling import option, setting
 
 
 def is_known(ratio: Any) -> bool:
     """Whether a ratio is a function or was fitted beforehand, and so needs no samples."""
     if isinstance(ratio, type):
-        raise ValueError(f"density_ratio is the class {ratio.__name__}; pass {ratio.__name__}().")
+        raise ValueError(
+            f"{option('density_ratio')} is the class {ratio.__name__}; pass {ratio.__name__}()."
+        )
     if not hasattr(ratio, "fit"):
         return callable(ratio)
     try:
@@ -35,7 +37,7 @@ def evaluate(ratio: Any, X: Any) -> Floats:
 
 
 def known_weights(ratio: Any, X: Any) -> Floats:
-    return checked_weights(evaluate(ratio, X), len(X), "The output of density_ratio")
+    return checked_weights(evaluate(ratio, X), len(X), f"The output of {option('density_ratio')}")
 
 
 def new_ratio(ratio: Any, runtime: Runtime) -> Any:
@@ -53,13 +55,13 @@ def fitted_weights(ratio: Any, source: Any, target: Any) -> Floats:
     """Fit a ratio estimator, and return its values at the source rows."""
     if hasattr(ratio, "score"):  # a learner would take the target rows for its outcome
         raise ValueError(
-            f"density_ratio={brief(ratio)} is a regressor or classifier; pass an estimator with "
-            "fit(X_source, X_target), weights_ and predict, such as DeepDensityRatio()."
+            f"{setting('density_ratio', ratio)} is a regressor or classifier; pass an estimator "
+            "with fit(X_source, X_target), weights_ and predict, such as DeepDensityRatio()."
         )
     ratio.fit(source, target)
     if not hasattr(ratio, "weights_"):
         return known_weights(ratio, source)
-    return checked_weights(ratio.weights_, len(source), "density_ratio.weights_")
+    return checked_weights(ratio.weights_, len(source), f"weights_ of {option('density_ratio')}")
 
 
 def checked_weights(values: Any, n_rows: int, name: str) -> Floats:
@@ -93,8 +95,9 @@ def tempered(weights: Floats, clip: float | None, exponent: float) -> Floats:
     if clip is None or flattened.max() <= clip:
         return flattened
     if not can_clip(weights, clip, exponent):
+        used = np.count_nonzero(weights)
         raise ValueError(
-            f"clip={clip:g} is too low, as only {np.count_nonzero(weights):,} of {len(weights):,} "
-            f"rows have any weight; use more than {len(weights) / np.count_nonzero(weights):.3g}."
+            f"{setting('clip', clip)} is too low, as only {used:,} of {len(weights):,} rows have "
+            f"any weight; use more than {len(weights) / used:.3g}."
         )
     return np.minimum(scale_to_mean_one(flattened, 0, clip) * flattened, clip)
