@@ -20,13 +20,13 @@ if TYPE_CHECKING:
     from nnmatch.ratios.matching import MatchingDensityRatio
     from nnmatch.results.design import Design
     from nnmatch.results.effect import Effect
-    from nnmatch.shift.callers import Unsplit
     from nnmatch.shift.deep_regressor import DeepReLURegressor
     from nnmatch.shift.regressor import CovariateShiftRegressor
     from nnmatch.shift.report import shift_report
     from nnmatch.shift.scorer import ImportanceWeightedScorer
     from nnmatch.shift.sizes import unlabelled_rows_needed
     from nnmatch.shift.target_mean import target_mean
+    from nnmatch.shift.unlabelled import Unsplit
 
 __version__ = "0.2.0"
 
@@ -37,7 +37,7 @@ _HOMES = {
     "CovariateShiftRegressor": "shift.regressor",
     "DeepReLURegressor": "shift.deep_regressor",
     "ImportanceWeightedScorer": "shift.scorer",
-    "Unsplit": "shift.callers",
+    "Unsplit": "shift.unlabelled",
     "shift_report": "shift.report",
     "unlabelled_rows_needed": "shift.sizes",
     "MatchingDensityRatio": "ratios.matching",

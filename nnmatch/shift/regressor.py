@@ -15,10 +15,10 @@ from nnmatch.inputs.fields import Fields
 from nnmatch.inputs.tables import as_features, as_frame, is_table
 from nnmatch.learners import user_model
 from nnmatch.shift import fitting
-from nnmatch.shift.callers import refuse_skipped_steps, whole_sample
 from nnmatch.shift.coverage import Coverage
 from nnmatch.shift.deep_regressor import DeepReLURegressor
 from nnmatch.shift.features import TableRegressor
+from nnmatch.shift.unlabelled import check_fitted_ratio, unlabelled_rows
 from nnmatch.shift.weights import (
     automatic_clip,
     fitted_weights,
@@ -30,7 +30,7 @@ from nnmatch.shift.weights import (
 from nnmatch.support.arrays import Floats, effective_size
 from nnmatch.support.choices import choose, flag, number_between
 from nnmatch.support.runtime import Runtime
-from nnmatch.support.spelling import brief
+from nnmatch.support.spelling import option, setting
 
 
 class CovariateShiftRegressor(TableRegressor):
@@ -118,7 +118,7 @@ class CovariateShiftRegressor(TableRegressor):
         estimator = self._learner(runtime)
         clips, exponents = self._tempering()
         X, outcome = self._read_training(X, y)
-        samples = self._read_unlabelled({"X_target": X_target, "X_source": X_source}, len(X))
+        samples = self._read_unlabelled({"X_target": X_target, "X_source": X_source}, X)
 
         self.preprocessor_, features = None, X
         if self.preprocessor is not None:
@@ -175,10 +175,11 @@ class CovariateShiftRegressor(TableRegressor):
             return DeepReLURegressor(**vars(runtime))
         if isinstance(self.estimator, type) or not hasattr(self.estimator, "predict"):
             raise ValueError(
-                f"estimator={brief(self.estimator)} is not a regressor; pass one such as Ridge()."
+                f"{setting('estimator', self.estimator)} is not a regressor; pass one such as "
+                "Ridge()."
             )
         if self.density_ratio is not None:
-            user_model.weight_argument(self.estimator)
+            user_model.require_weights(self.estimator)
         return self.estimator
 
     def _tempering(self) -> tuple[tuple[float | None, ...], tuple[float, ...]]:
@@ -196,30 +197,27 @@ class CovariateShiftRegressor(TableRegressor):
             choose("exponent", self.exponent, ["cv"], "a number from 0 to 1")
         if self.density_ratio is None and (clips, exponents) != ((None,), (1,)):
             raise ValueError(
-                "clip and exponent change the weights, and density_ratio=None has none; leave "
-                "them out, or choose a density_ratio."
+                f"{option('clip')} and {option('exponent')} change the weights, and "
+                f"{setting('density_ratio', None)} has none; leave them out, or choose a ratio."
             )
         return clips, exponents
 
-    def _read_unlabelled(self, given: dict[str, Any], n_labelled: int) -> dict[str, Any]:
+    def _read_unlabelled(self, given: dict[str, Any], X: Any) -> dict[str, Any]:
         names = [name for name, rows in given.items() if rows is not None]
         known = is_known(self.density_ratio)
         if known or self.density_ratio is None:
             if "X_source" in names:
                 raise ValueError(
-                    "X_source is for estimating the ratio, and this density_ratio is not "
-                    "estimated here; leave X_source out, or use density_ratio='auto'."
+                    "X_source is for estimating the ratio, and this one is not estimated here; "
+                    f"leave X_source out, or use {setting('density_ratio', 'auto')}."
                 )
         elif "X_target" not in names:
             raise ValueError(
-                f"density_ratio={brief(self.density_ratio)} needs target rows; call "
-                "fit(X, y, X_target=...), or use density_ratio=None for no weights."
+                f"{setting('density_ratio', self.density_ratio)} needs target rows; call "
+                f"fit(X, y, X_target=...), or use {setting('density_ratio', None)} for no weights."
             )
-        if known or names:
-            refuse_skipped_steps([] if known else names)
         return {
-            name: self._read_other(whole_sample(given[name], name, n_labelled), name)
-            for name in names
+            name: self._read_other(unlabelled_rows(given[name], name, X), name) for name in names
         }
 
     def _weigh(self, X: Any, source: Any, samples: dict[str, Any], runtime: Runtime) -> Floats:
@@ -228,7 +226,10 @@ class CovariateShiftRegressor(TableRegressor):
         if ratio is None:
             return np.ones(len(X))
         if is_known(ratio):
-            return known_weights(ratio, X)
+            weights = known_weights(ratio, X)
+            if hasattr(ratio, "weights_"):
+                check_fitted_ratio(ratio, X, weights)
+            return weights
         self.density_ratio_ = ratio = new_ratio(ratio, runtime)
         weights = fitted_weights(ratio, samples.get("X_source", source), samples["X_target"])
         return known_weights(ratio, source) if "X_source" in samples else weights
@@ -242,8 +243,8 @@ class CovariateShiftRegressor(TableRegressor):
         return self._encoding.encode(Fields.of(as_features(features, "X")), "X")
 
 
-def _is_auto(option: Any) -> bool:
-    return isinstance(option, str) and option.lower() == "auto"
+def _is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value.lower() == "auto"
 
 
 def _dense(features: Any) -> Any:
