@@ -16,11 +16,13 @@ from nnmatch.results.comparison import Comparison, comparison
 from nnmatch.results.design import Design
 from nnmatch.results.effects import effects_of, outcome_names
 from nnmatch.support.blas import serial_blas
+from nnmatch.support.choices import hinting_at_options
 from nnmatch.support.notes import announce
 from nnmatch.support.runtime import Runtime
 from nnmatch.support.spelling import option
 
 
+@hinting_at_options
 def match(
     data: Any,
     *,
@@ -120,6 +122,7 @@ def match(
     return _design(as_frame(data), roles, options, Runtime.of(n_jobs, random_state, progress))
 
 
+@hinting_at_options
 def weight(
     data: Any,
     *,
@@ -182,6 +185,7 @@ def weight(
     return _design(table, roles, options, Runtime.of(n_jobs, random_state, progress))
 
 
+@hinting_at_options
 @serial_blas()
 def estimate_effect(
     data: Any,
@@ -278,6 +282,7 @@ def estimate_effect(
     return effects_of(Design, fits, is_list=isinstance(outcome, list))
 
 
+@hinting_at_options
 @serial_blas()
 def compare(
     data: Any,
@@ -361,7 +366,7 @@ def compare(
     )  # fmt: skip
     given = [field.name for field in fields(effect) if getattr(effect, field.name) != field.default]
     if outcome is None and given:
-        listed = ", ".join(map(option, given))
+        listed = ", ".join(option(name, "'") for name in given)
         raise ValueError(f"{listed} needs an outcome; pass one, or leave it out.")
     if isinstance(outcome, list):
         raise ValueError(f"Schemes are compared on one {option('outcome')} at a time; name one.")

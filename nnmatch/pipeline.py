@@ -35,7 +35,8 @@ from nnmatch.learners.index.propensity import Propensity, fit_propensity
 from nnmatch.learners.outcome import OutcomeFit
 from nnmatch.refusals import check_combination
 from nnmatch.support.blocks import add_up
-from nnmatch.support.notes import Notes
+from nnmatch.support.errors import CovariateWarning
+from nnmatch.support.notes import Note, Notes
 from nnmatch.support.runtime import Runtime
 from nnmatch.support.spelling import setting
 
@@ -281,6 +282,16 @@ def checked_outcome(study: Study, name: Hashable, effect: EffectOptions, shared:
     sample = study.sample
     outcome = shared.get(("outcome", sample, name), lambda: read_outcome(study, name, effect))
     check_scale(effect.scale, outcome)
+    if effect.variance == "abadie-imbens" and outcome.clusters is not None:
+        text = (
+            f"The rows are copies of {outcome.clusters.count:,} units, which "
+            f"{setting('variance', 'abadie-imbens')} counts as independent; use "
+            f"{setting('variance', 'auto')}."
+        )
+        notes = tuple(note for note in outcome.notes if note.kind != "copied rows")
+        outcome = replace(
+            outcome, clusters=None, notes=(*notes, Note("copied rows", text, CovariateWarning))
+        )
     units, kind = len(sample), "rows"
     if outcome.clusters is not None:
         units, kind = outcome.clusters.count, "clusters"

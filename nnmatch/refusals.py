@@ -79,7 +79,7 @@ def refusals(
         Refusal(
             design.caliper is not None and design.metric == "auto",
             f"{option('caliper')} with {setting('metric', 'auto')}",
-            f"it is in a metric's units; name one, as in {setting('metric', 'propensity')}",
+            f"it is in a metric's units; name one, such as {setting('metric', 'propensity')}",
         ),
         Refusal(
             design.propensity_model != "logit" and not uses_propensity_model(design),

@@ -32,8 +32,9 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_manual_lists_every_refused_combination():
-    manual = (ROOT / "docs" / "api.md").read_text("utf-8")
-    assert [r.combination for r in all_refusals() if r.combination not in manual] == []
+    manual = (ROOT / "docs" / "api.md").read_text("utf-8").replace("`", "")
+    combinations = [refusal.combination.replace("`", "") for refusal in all_refusals()]
+    assert [each for each in combinations if each not in manual] == []
 
 
 def test_ci_runs_the_readmes_test_command():

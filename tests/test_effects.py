@@ -121,7 +121,7 @@ def test_a_caliper_gives_the_effect_of_those_kept(study, estimand):
     expected = brute_force.abadie_imbens(share, z, d, y, fitted_means("linear", study, share))
     assert answer(fit) == pytest.approx(expected, rel=1e-9)
     assert fit.to_dict()["n_unmatched"] == unmatched.sum() > 0
-    assert (fit.design.kept == ~unmatched).all()
+    assert (fit.design.kept == (share.any(axis=0) | share.any(axis=1))).all()
 
 
 @estimands

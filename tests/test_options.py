@@ -95,6 +95,12 @@ def test_every_refusal_is_reached():
     with pytest.raises(ValueError, match="Cannot use") as deep:
         weight(DATA, "deep", sample_weight="survey")
     beyond_pairs = {str(deep.value), run("ipw", "no model", "sample")}
+    arms = {"treatment": "region", "reference": "north"}
+    constant = {"variance": "abadie-imbens", "variance_neighbors": 0}
+    for options in (arms | {"scheme": "cbps"}, arms | constant, {"unmatched": "drop"}):
+        with pytest.raises(ValueError, match="Cannot use") as refused:
+            nnmatch.estimate_effect(DATA, outcome="z", **ROLES | options)
+        beyond_pairs.add(str(refused.value))
     assert {run(*pair) for pair in PAIRS} | beyond_pairs >= MESSAGES
 
 

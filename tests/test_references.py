@@ -149,7 +149,7 @@ def test_weighting_as_in_r_and_stata(case):
         )
     if "ess_control" in case:
         assert facts["ess_control"] == pytest.approx(case["ess_control"])
-        known = design.estimate_effect(case["outcome"], variance="influence")
+        known = design.estimate_effect(case["outcome"], variance="influence", outcome_model=None)
         assert known.std_error == pytest.approx(case["se_fixed_weights_hc0"])
 
 

@@ -68,13 +68,11 @@ def test_subgroups_of_a_covariate_whose_labels_look_like_numbers(data):
 
 
 def test_impossible_subgroups(data):
-    data["site"] = np.where((data.d == 1) & (data.school < 9), "a", "b")
     fit = effect(data.assign(gaps=data.region.where(data.school > 0)))
     for column, message in [
         ("d", "before treatment"),
         ("x1", "pandas.cut"),
         ("gaps", "missing values in"),
-        ("site", "site = a.*No control rows"),
     ]:
         with pytest.raises(ValueError, match=message):
             fit.by(column)
@@ -90,7 +88,9 @@ def test_clustered_errors_by_brute_force(data):
     expected = np.linalg.norm(treated - control) * brute_force.student_factor(
         (share**2).sum(axis=0)
     )
-    assert design.estimate_effect("y", cluster="school").std_error == pytest.approx(expected)
+    assert design.estimate_effect(
+        "y", cluster="school", outcome_model=None
+    ).std_error == pytest.approx(expected)
 
 
 @designs

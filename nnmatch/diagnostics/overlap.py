@@ -68,7 +68,9 @@ class OverlapCheck:
         # A logit cannot see a hole that is not at the end of a line, but a classifier can.
         remedy = setting("trim", "crump")
         if is_trimmed:
-            remedy = f"tighter {option('trim')} bounds or a flexible {option('propensity_model')}"
+            remedy = (
+                f"tighter {option('trim')} bounds or a flexible {option('propensity_model', '')}"
+            )
         notes = []
         for arm, share in self.shares(target).items():
             support, arms = self.supports[arm], self.examined.arms

@@ -40,7 +40,8 @@ def few_units(arms: Arms, used: Ints) -> Notes:
     if used[arm] >= _FEW_UNITS:
         return ()
     verdict = "there is no standard error" if used[arm] < 2 else "the interval is unreliable"
-    text = f"The mean of {arms.title(arm)} rests on {used[arm]} of its units, so {verdict}."
+    mean = "One arm's mean" if len(arms) == 2 else f"The mean of {arms.title(arm)}"
+    text = f"{mean} rests on {used[arm]} of its units, so {verdict}."
     return (Note("few units", text, SmallSampleWarning, (arm, int(used[arm]))),)
 
 

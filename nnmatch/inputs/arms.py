@@ -44,6 +44,7 @@ class Arms:
     labels: tuple[Any, ...]  # per arm, as the treatment column has them
     treated: int | None = 1  # the arm that the ATT is about
     names: tuple[str, ...] | None = ("control", "treated")  # None if they go by their labels
+    noun: str = "units"
 
     @classmethod
     def read(
@@ -105,8 +106,9 @@ class Arms:
         """Such as "the control arm", or "arm 'high'"."""
         return f"the {self.names[arm]} arm" if self.names else f"arm {brief(self.labels[arm])}"
 
-    def units(self, arm: int, noun: str = "units") -> str:
+    def units(self, arm: int, noun: str | None = None) -> str:
         """Such as "control units", or "units of arm 'high'"."""
+        noun = noun or self.noun
         return f"{self.names[arm]} {noun}" if self.names else f"{noun} of {self.title(arm)}"
 
 

@@ -11,7 +11,7 @@ from nnmatch.support.arrays import Floats, Ints
 
 _FEWEST_UNITS = 20
 _BEYOND_CHANCE = 10  # times as many equal pairs as chance gives
-_COPIED_SHARE = 0.02  # of the rows; fewer hardly move the interval
+_COPIED_SHARE = 0.1  # of the rows; fewer hardly move the interval
 _COMMON_SHARE = 0.01  # an outcome in more rows, such as 0 or a top code, shows nothing
 _MOST_COPIES = 100
 

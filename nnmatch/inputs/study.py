@@ -40,7 +40,9 @@ class Roles:
             missing=choose("missing", self.missing, ("raise", "drop", "indicator")),
         )
         if not self.covariates + self.exact:
-            raise ValueError(f"{option('covariates')} is empty; list the columns to adjust for.")
+            raise ValueError(
+                f"{option('covariates', '')} is empty; list the columns to adjust for."
+            )
 
     @property
     def columns(self) -> list[Hashable]:

@@ -77,11 +77,12 @@ def balance(
     squares, products = flag("squares", squares), flag("products", products)
     implied = None if analysis is None else analysis.implied
     gap = "treated minus control mean" if sample.arms.names else "the largest gap between two arms"
-    scale = (
-        "the pooled"
-        if estimand.population is None
-        else f"{sample.arms.title(estimand.population)}'s"
-    )
+    scale = "the pooled"
+    if estimand.population is not None:
+        whose = ("the controls'", "the treated's") if sample.arms.names else None
+        scale = (
+            whose[estimand.population] if whose else f"{sample.arms.title(estimand.population)}'s"
+        )
     notes = [f"smd: {gap}, over {scale} standard deviation before weighting; 0/1 columns too."]
     if implied is not None:
         notes.append("corrected: with the weight that the outcome model's last, linear step moves.")

@@ -56,7 +56,7 @@ def refuse_unused(study: Study, entries: Entries, options: DesignOptions) -> Non
         if not any(getattr(entry, field.name) == value for entry in built):
             unused.append(field.name)
     if unused:
-        listed = ", ".join(map(option, unused))
+        listed = ", ".join(option(name, "'") for name in unused)
         raise ValueError(f"{listed} applies to none of these schemes; leave it out.")
 
 

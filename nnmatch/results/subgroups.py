@@ -17,7 +17,7 @@ from nnmatch.support.arrays import Ints
 from nnmatch.support.blas import serial_blas
 from nnmatch.support.errors import CovariateWarning
 from nnmatch.support.notes import Note, announce
-from nnmatch.support.spelling import brief, setting
+from nnmatch.support.spelling import advice, brief, setting
 
 MAX_SUBGROUPS = 100
 _COLUMNS = [
@@ -119,7 +119,8 @@ def _levels(
     if not 2 <= len(levels) <= MAX_SUBGROUPS:
         raise ValueError(
             f"Subgroups need 2 to {MAX_SUBGROUPS} levels and {brief(column)} has {len(levels):,}; "
-            "use another column, or group its values."
+            "use another column, or group its values"
+            + advice(in_python=" with pandas.cut.", on_command_line=".")
         )
     return codes, levels, notes
 

@@ -124,7 +124,7 @@ def target_mean(
         coverage.enforce()
         warnings = [coverage.doubt] if coverage.doubt else []
 
-    arms = Arms(in_target.astype(np.int64), _SAMPLES, names=_SAMPLES)
+    arms = Arms(in_target.astype(np.int64), _SAMPLES, names=_SAMPLES, noun="rows")
     sample = Sample(arms, both, Groups(np.zeros_like(arms.codes)), np.ones(both.n_rows))
     study = Study(Rows(source, runtime), roles, sample, (), redundancy(both))
     plan = pipeline.design(study, design, estimand=_IN_THE_TARGET)

@@ -1,10 +1,30 @@
 """Checks on single option values."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from difflib import get_close_matches
+from functools import wraps
+from inspect import signature
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 from nnmatch.support.spelling import setting
+
+Options = ParamSpec("Options")
+Result = TypeVar("Result")
+
+
+def hinting_at_options(call: Callable[Options, Result]) -> Callable[Options, Result]:
+    """A misspelt keyword gets the nearest one that the call has."""
+    known = list(signature(call).parameters)
+
+    @wraps(call)
+    def checked(*arguments: Options.args, **options: Options.kwargs) -> Result:
+        for name in sorted(options.keys() - known):
+            hint = "".join(f" Did you mean {near!r}?" for near in get_close_matches(name, known, 1))
+            raise TypeError(f"{call.__name__} has no option {name!r}.{hint}")
+        return call(*arguments, **options)
+
+    return checked
 
 
 def choose(name: str, value: Any, allowed: Iterable[str], also: str = "") -> str:

@@ -22,9 +22,9 @@ def flag_of(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def option(name: str) -> str:
+def option(name: str, quote: str = "`") -> str:
     """An option without a value: `exact`, or --exact."""
-    return flag_of(name) if flag_of(name) in _flags.get() else f"`{name}`"
+    return flag_of(name) if flag_of(name) in _flags.get() else f"{quote}{name}{quote}"
 
 
 def setting(name: str, value: Any) -> str:
