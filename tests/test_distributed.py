@@ -17,7 +17,6 @@ from scipy.special import expit
 from sklearn.linear_model import Ridge
 
 import nnmatch
-from nnmatch.distributed import effect as cluster_effect
 
 ROLES = {"outcome": "y", "treatment": "t", "covariates": ["a", "b", "c"]}
 pytestmark = pytest.mark.xdist_group("cluster")
@@ -54,6 +53,19 @@ def study(n=1500, seed=0, step=None):
     return frame
 
 
+def assert_close(facts, expected, name=None):
+    if isinstance(expected, dict):
+        for key in expected.keys() - {"extrapolated_share"}:
+            assert_close(facts[key], expected[key], key)
+    elif isinstance(expected, list):
+        for ours, theirs in zip(facts, expected, strict=True):
+            assert_close(ours, theirs, name)
+    elif isinstance(expected, float):
+        assert facts == pytest.approx(expected, rel=1e-9), name
+    else:
+        assert facts == expected, name
+
+
 def agree(frame, partitions=3, cells=2, **options):
     """Estimate both ways, compare everything that both report, and return the cluster's result."""
     options = ROLES | {"outcome_model": "linear", "metric": "standardized"} | options
@@ -63,20 +75,19 @@ def agree(frame, partitions=3, cells=2, **options):
     with dask.config.set({"nnmatch.min-cells": cells}):
         fit = nnmatch.estimate_effect(data, **options)
     expected = nnmatch.estimate_effect(frame, **options)
-    facts = fit.to_dict()
-    for name, value in expected.to_dict().items():
-        if name in ("mean_treated", "mean_control"):
-            assert facts[name]["std_error"] == pytest.approx(value["std_error"], rel=1e-9)
-        elif name not in ("notes", "conf_int", "p_value", "extrapolated_share"):
-            close = pytest.approx(value, rel=1e-9) if isinstance(value, float) else value
-            assert facts[name] == close, name
+    assert type(fit) is type(expected)
+    assert_close(fit.to_dict(), expected.to_dict())
+    if isinstance(options["outcome"], list):
+        pd.testing.assert_frame_equal(fit.covariance, expected.covariance, rtol=1e-9)
+        return fit
     balance = fit.balance().to_frame()
     pd.testing.assert_frame_equal(
         balance, expected.balance().to_frame()[balance.columns], rtol=1e-9, atol=1e-10
     )
-    pd.testing.assert_series_equal(
-        fit.weights.compute(), expected.design.weights, rtol=1e-12, check_index_type=False
-    )
+    for ours, theirs in ((fit, expected), (fit.design, expected.design)):
+        pd.testing.assert_series_equal(
+            ours.weights.compute(), theirs.weights, rtol=1e-9, check_index_type=False
+        )
     return fit
 
 
@@ -138,8 +149,8 @@ def test_parquet_with_gaps_text_and_an_empty_partition(client, tmp_path):
 
 
 def test_the_default_model_is_fitted_on_a_sample(client, monkeypatch):
-    monkeypatch.setattr(cluster_effect, "_CHECKED_ROWS", 500)
-    monkeypatch.setattr(cluster_effect, "_TRAINING_ROWS", 500)
+    monkeypatch.setattr("nnmatch.learners.outcome._FEWEST_TRAINING_ROWS", 500)
+    monkeypatch.setattr("nnmatch.learners.outcome._TRAINING_ROWS", 500)
     frame = study(4000, step=0.25)
     fit = nnmatch.estimate_effect(dd.from_pandas(frame, 3), **ROLES)
     expected = nnmatch.estimate_effect(frame, **ROLES)
@@ -203,8 +214,7 @@ def test_bad_data_gets_the_in_memory_error(client, change, options):
             nnmatch.estimate_effect(data, **ROLES | {"outcome_model": "linear"} | options)
         errors.append(raised.value)
     assert type(errors[0]) is type(errors[1])
-    # The remedies that a cluster lacks come last, and are left out.
-    assert str(errors[0]).startswith(str(errors[1]).rstrip("."))
+    assert str(errors[0]) == str(errors[1])
 
 
 def test_redundant_covariates_warn(client):
@@ -229,7 +239,7 @@ def test_redundant_covariates_warn(client):
         {"variance": "abadie-imbens"},
         {"sample_effect": True},
         {"cross_fit": 2},
-        {"cluster": "region"},
+        {"scheme": "deep"},
         {"missing_outcome": "weight"},
     ],
 )
@@ -282,3 +292,55 @@ def test_a_leaked_outcome_is_noticed(client):
     frame = study(400).assign(c=lambda t: np.exp(t.y / 5))
     with pytest.warns(nnmatch.CovariateWarning, match="'y' is determined by 'c'"):
         agree(frame, check_overlap=False)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"outcome": ["y", "z"]},
+        {"estimand": "ATT", "treated": "south", "exact": ["kind"], "cluster": "site"},
+    ],
+)
+def test_several_arms_and_outcomes(client, options):
+    frame = study(900, step=0.3).assign(z=lambda f: f.y**2, site=lambda f: f.index % 50)
+    agree(frame, cells=4, treatment="region", reference="north", n_matches=3, **options)
+
+
+def test_the_checks_of_a_design_warn_on_a_cluster_too(client):
+    frame = study(600)
+    frame["c"] = frame.index // 20
+    frame["t"] = frame["c"] % 2
+    frame["a"] += frame["t"]
+    frame["y"] += 5 * frame["a"]
+    with pytest.warns(nnmatch.CovariateWarning):
+        warnings = agree(frame, outcome_model=None).to_dict()["warnings"]
+    assert "whole groups were treated" in warnings[0]
+    assert "nothing corrects that" in warnings[1]
+
+
+def test_categories_with_digit_labels_an_event_and_strata_without_partners(client):
+    frame = study(600)
+    frame["site"] = pd.Categorical((frame.index % 13).astype(str))
+    frame["y"] = np.where(frame["y"] > 1, "Died", "Alive")
+    frame.loc[frame.index[frame["t"] == 1][:5], "region"] = "west"
+    options = {"event": "Died", "exact": ["region"], "unmatched": "drop", "n_matches": 2}
+    fit = agree(frame, covariates=["a", "site"], **options)
+    assert fit.to_dict()["n_unmatched"] == 5
+    assert "site: 12" in fit.balance().to_frame().index
+
+
+@pytest.mark.parametrize("has_divisions", [False, True])
+def test_weights_land_on_their_rows_however_dask_fuses_partitions(client, tmp_path, has_divisions):
+    frame = study(1200).assign(**{f"unused{k}": float(k) for k in range(20)})
+    for number in range(12):
+        part = frame[100 * number : 100 * number + 100]
+        part = part if has_divisions else part.reset_index(drop=True)
+        part.to_parquet(tmp_path / f"{number:02}.parquet", index=has_divisions)
+    data = dd.read_parquet(tmp_path, calculate_divisions=has_divisions)
+    options = ROLES | {"outcome_model": "linear", "metric": "standardized"}
+    weights = nnmatch.estimate_effect(data, **options).design.weights
+    expected = nnmatch.estimate_effect(frame, **options).design.weights.set_axis(frame["y"])
+    with dask.config.set({"dataframe.shuffle.method": "disk"}):
+        whole = data.assign(weight=weights)
+        for found in (whole.compute(), whole[["y", "weight"]].compute()):
+            assert np.allclose(found["weight"], expected[found["y"]])

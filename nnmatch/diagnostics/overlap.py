@@ -47,7 +47,7 @@ class OverlapCheck:
         """For each classifier: the share of a population that has no comparable units."""
         sample = self.examined
         if self.drawn is not None:
-            target = gathered(target, self.drawn)
+            (target,) = gathered(self.drawn, target)
         if sample.has_survey_weights:
             # The check examines only some of any equal rows, so they pool their survey weights.
             cells = np.vstack([sample.covariates.values.T, sample.arms.codes, sample.strata.codes])
@@ -124,7 +124,7 @@ class OverlapCheck:
 def one_arm_levels(sample: Sample, estimand: Estimand, target: Floats) -> Notes:
     """Name the categories and 0/1 values that the target has and a reweighted arm lacks."""
     covariates, arms, in_target = sample.covariates, sample.arms, target > 0
-    columns = np.flatnonzero(covariates.has_few_values(2) & covariates.varies)
+    columns = np.flatnonzero((covariates.n_distinct <= 2) & covariates.varies)
     if not len(columns):
         return ()
     values = covariates.values.T[columns]

@@ -1,5 +1,5 @@
-"""Exact matching on a Dask cluster. Outside it, only the command line imports Dask.
+"""Reading, placement and exact search on a Dask cluster. The statistics are those used in memory.
 
-Data live on the workers as *tables*: float arrays with a row per quantity and a column per item,
+Records live on the workers as *tables*: float arrays with a row per quantity and a column per item,
 which Dask can measure, spill and shuffle.
 """

@@ -9,7 +9,6 @@ import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-from dask.dataframe.dispatch import make_meta
 from dask.delayed import delayed
 
 from nnmatch.distributed.mail import pack, unpack
@@ -32,7 +31,7 @@ class Cluster:
             self._client: Any = get_client()
         except (ImportError, ValueError):
             raise ValueError(
-                "A Dask DataFrame needs an active dask.distributed Client. Install nnmatch[dask], "
+                "A Dask DataFrame needs an active dask.distributed Client. Install the dask extra, "
                 "run `from dask.distributed import Client`, then `client = Client()` for this "
                 "machine or `Client(address)` for a scheduler; or load the data with .compute()."
             ) from None
@@ -51,41 +50,37 @@ class Cluster:
         rows = np.clip(_WORKING_SHARE * memory / bytes_per_row, _FEWEST_ROWS, _MOST_ROWS)
         return _setting("nnmatch.rows-per-cell", int(rows))
 
+    def partitions(self, frame: Any, columns: Sequence[Hashable]) -> list[Any]:
+        """Futures of some columns. Dask may fuse partitions, but it keeps the rows' order."""
+        return list(self._client.compute(frame[list(columns)].to_delayed()))
+
     def map(self, step: Step, *inputs: Parts) -> list[Any]:
         """Futures of `step` on each partition of the inputs."""
-        return list(self._client.compute(lazily(step, *inputs)))
+        return list(self._client.map(step, *map(list, inputs), pure=False))
 
     def merged(self, step: Step, *inputs: Parts, merge: Step = operator.add) -> Any:
         """A future of the results of `step`, merged in a tree on the workers."""
-        level = lazily(step, *inputs)
-        while len(level) > 1:
-            groups = [level[at : at + _FAN_IN] for at in range(0, len(level), _FAN_IN)]
-            level = lazily(partial(reduce, merge), groups)
-        return self._client.compute(level[0])
+        return self._client.submit(reduce, merge, self._few(step, inputs, merge), pure=False)
 
     def reduce(self, step: Step, *inputs: Parts, merge: Step = operator.add) -> Any:
-        return self.merged(step, *inputs, merge=merge).result()
+        return reduce(merge, self._client.gather(self._few(step, inputs, merge)))
+
+    def _few(self, step: Step, inputs: Sequence[Parts], merge: Step) -> list[Any]:
+        level = self.map(step, *inputs)
+        while len(level) > _FAN_IN:
+            groups = [level[at : at + _FAN_IN] for at in range(0, len(level), _FAN_IN)]
+            level = self.map(partial(reduce, merge), groups)
+        return level
 
     def exchange(
         self, send: Step, senders: list[Parts], receive: Step, receivers: list[Parts]
     ) -> list[Any]:
-        """Futures of `lazy_exchange`."""
-        return list(self._client.compute(lazy_exchange(send, senders, receive, receivers)))
-
-
-def lazy_exchange(
-    send: Step, senders: list[Parts], receive: Step, receivers: list[Parts]
-) -> list[Any]:
-    """Call `receive` on each receiver's mail, and its inputs. `send` yields orders."""
-    sent = dd.from_delayed(
-        lazily(partial(pack, send), *senders), pack(lambda: []), verify_meta=False
-    )
-    delivered = sent.set_index("to", divisions=list(range(len(receivers[0]) + 1)))
-    return lazily(partial(unpack, receive), delivered.to_delayed(), *receivers)
-
-
-def partitions(frame: Any, columns: Sequence[Hashable]) -> list[Any]:
-    return list(frame[list(columns)].to_delayed())
+        """Futures of `receive` on each receiver's mail, and its inputs. `send` yields orders."""
+        packed = lazily(partial(pack, send), *senders)
+        sent = dd.from_delayed(packed, pack(lambda: []), verify_meta=False)
+        delivered = sent.set_index("to", divisions=list(range(len(receivers[0]) + 1)))
+        received = lazily(partial(unpack, receive), delivered.to_delayed(), *receivers)
+        return list(self._client.compute(received))
 
 
 def columns_of(frame: Any, name: str) -> pd.Index:
@@ -96,13 +91,6 @@ def columns_of(frame: Any, name: str) -> pd.Index:
         )
     columns: pd.Index = frame.columns
     return columns
-
-
-def series_like(frame: Any, name: str, parts: Parts) -> Any:
-    """A lazy series with the frame's index and divisions."""
-    meta = pd.Series([], make_meta(frame).index, np.float64, name)  # type: ignore[no-untyped-call]
-    divisions = frame.divisions if frame.known_divisions else None
-    return dd.from_delayed(parts, meta, divisions, verify_meta=False)
 
 
 def lazily(step: Step, *inputs: Parts) -> list[Any]:

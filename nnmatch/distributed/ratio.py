@@ -3,31 +3,33 @@
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from nnmatch.distributed import records
-from nnmatch.distributed.census import Census, Reader, Wanted
-from nnmatch.distributed.cluster import Cluster, columns_of, lazily, partitions
-from nnmatch.distributed.placement import Loader, load, on_input_rows, place
+from nnmatch.distributed.cluster import Cluster, columns_of
+from nnmatch.distributed.placement import on_rows, place
+from nnmatch.distributed.rows import ClusterRows, in_memory_instead
 from nnmatch.distributed.search import Traffic, search
-from nnmatch.distributed.steps import RADIUS, SIZE, USES, Search
+from nnmatch.distributed.series import series_on
+from nnmatch.distributed.steps import ACROSS, RADIUS, USES, Search, size_row
+from nnmatch.inputs.arms import Arms
 from nnmatch.inputs.encoding import Encoding
-from nnmatch.inputs.gaps import unfilled_error
-from nnmatch.inputs.sample import Roles
+from nnmatch.inputs.gaps import count_faults, unfilled_error
+from nnmatch.inputs.sample import Sample
 from nnmatch.inputs.tables import aligned, require_columns
 from nnmatch.neighbors.balls import find_balls
-from nnmatch.neighbors.count import dimension
+from nnmatch.neighbors.count import dimension, is_discrete
 from nnmatch.neighbors.metric import Metric
 from nnmatch.neighbors.points import TIE_GROWTH, Points
 from nnmatch.support.arrays import Floats
+from nnmatch.support.blocks import Store, add_up, per_row
 from nnmatch.support.runtime import SERIAL
 
 _NAMES = ("X_source", "X_target")
-_IS_TARGET = "(is target)"
-_SAMPLE_ROWS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,47 +67,37 @@ def fit_ratio(
     if metric == "rank":
         raise ValueError(
             "metric='rank' is not available on a cluster; use 'standardized', 'mahalanobis' or "
-            "'euclidean', or load the data with .compute()."
+            f"'euclidean', or {in_memory_instead()}."
         )
-    cluster, wanted = Cluster(), Wanted(Roles(treatment=_IS_TARGET, covariates=tuple(names)))
-    own, asking = (
-        lazily(partial(_mark, arm), partitions(frame, list(names)))
-        for arm, frame in enumerate((source, target))
-    )
-    frames = own + asking
-    census = cluster.reduce(partial(Census.take, wanted), frames)
-    _screen(census, list(names))
-    loader = Loader(Reader.learn(wanted, census, 1), _SAMPLE_ROWS, 0)
-    encoding, (n_source, n_target) = loader.reader.encoding, loader.reader.counts[0].tolist()
-    blocks, profile = load(cluster, loader, frames)
-    d = dimension(profile.stand_in(encoding)[0])
-    n_matches = choose_matches(n_source, n_target, d, profile.is_discrete(encoding))
-    placement = place(
-        cluster, blocks, profile.metric(metric, encoding), n_source + n_target, n_matches
-    )
-    tallies, traffic = search(placement, (Search(0, n_matches),), n_target)
+    cluster, listed = Cluster(), list(names)
+    own, asking = (cluster.partitions(frame, listed) for frame in (source, target))
+    rows = ClusterRows(source, cluster, own + asking, SERIAL, names)
+    side = Store(cluster, [0] * len(own) + [1] * len(asking))
+    arms = Arms(per_row(np.full_like, rows.positions, side), _NAMES)
+    _screen(rows, arms, listed)
+    covariates = rows.covariates(listed, (), fill=False)
+    sample = Sample(arms, covariates, rows.groups(()), rows.constant(1.0), is_on_cluster=True)
+
+    n_source, n_target = arms.sizes.tolist()
+    n_matches = choose_matches(n_source, n_target, dimension(covariates), is_discrete(covariates))
+    nothing = per_row(lambda codes: np.empty((0, len(codes))), arms.codes)
+    placement = place(sample, Metric.learn(metric, covariates), n_matches, nothing, 0)
+    tallies, traffic = search(placement, (Search(0, 1, n_matches),), n_target)
     balls = ClusterBalls(cluster, placement.metric, placement.tables, tallies, n_source / n_target)
-    values = cluster.map(partial(_ratios, balls.size_ratio), tallies)
-    weights = on_input_rows(placement, values, loader, source, own)
-    return RatioFit(encoding, n_matches, weights, balls, traffic)
+    uses = on_rows(placement, cluster.map(itemgetter([USES]), tallies))
+    ratios = balls.size_ratio * Store(cluster, uses.parts[: len(own)])[0]
+    weights = series_on(source, Store(cluster, own), ratios, "weight", np.float64)
+    return RatioFit(covariates.encoding, n_matches, weights, balls, traffic)
 
 
-def _mark(arm: int, frame: pd.DataFrame) -> pd.DataFrame:
-    return frame.assign(**{_IS_TARGET: arm})
-
-
-def _screen(census: Census, columns: list[Hashable]) -> None:
+def _screen(rows: ClusterRows, arms: Arms, columns: list[Hashable]) -> None:
+    faults = add_up(count_faults, rows.fields(columns), arms.codes, 2)
     for arm, table in enumerate(_NAMES):
-        if not census.groups[arm,]:
+        if not arms.sizes[arm]:
             raise ValueError(f"{table} has 0 rows; pass some data.")
-        for name in columns:
-            counts = [census.count(kind, name, 1)[arm] for kind in ("missing", "infinite")]
-            if any(counts):
+        for name, counts in zip(columns, faults[:, :, arm], strict=True):
+            if counts.any():
                 raise unfilled_error(name, table, *counts)
-
-
-def _ratios(size_ratio: float, tally: Floats) -> Floats:
-    return size_ratio * tally[USES]  # type: ignore[no-any-return]
 
 
 def _uses_at(metric: Metric, new: Points, table: Floats, tally: Floats) -> Floats:
@@ -116,5 +108,5 @@ def _uses_at(metric: Metric, new: Points, table: Floats, tally: Floats) -> Float
     # The radii already allow for ties, so the engine must not widen them again.
     exact = Points(centres.coordinates, np.zeros(len(centres)), centres.strata)
     balls = find_balls(new, exact, len(new) + 1, SERIAL, tally[RADIUS, asking] / (1 + TIE_GROWTH))
-    shares = table[records.COUNT, asking] / tally[SIZE, asking]
+    shares = table[records.COUNT, asking] / tally[size_row(ACROSS, 0), asking]
     return balls.scatter(shares[None])[0]  # type: ignore[no-any-return]

@@ -33,9 +33,9 @@ class Route(NamedTuple):
 def reached_donors(
     cells: Cells, home: int, queries: Points, radii: Floats, boxes: dict[int, Floats]
 ) -> Iterator[tuple[int, Ints, Bools]]:
-    """Another cell, some queries near it, and by kind of search whether each reaches its donors.
+    """Another cell, some queries near it, and by arm whether each reaches its donors.
 
-    `radii` are by kind. `boxes` has, for the kinds in use, the donors' two corners in each cell.
+    `radii` are by arm. `boxes` has, for the arms searched, the donors' two corners in each cell.
     """
     # A wide margin over rounding: a needless request costs little, a lost one a match.
     reach = radii * (1 + 1e-9) + 1000 * queries.slack
@@ -44,9 +44,9 @@ def reached_donors(
             continue
         here = queries.coordinates.take(near, axis=0)
         touches = np.zeros((len(radii), len(near)), bool)
-        for kind, corners in boxes.items():
+        for arm, corners in boxes.items():
             low, high = corners[other]
             if low[0] <= high[0]:
                 gaps = here - here.clip(low, high)
-                touches[kind] = np.einsum("ij,ij->i", gaps, gaps) <= reach[kind, near] ** 2
+                touches[arm] = np.einsum("ij,ij->i", gaps, gaps) <= reach[arm, near] ** 2
         yield other, near, touches

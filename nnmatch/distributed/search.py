@@ -31,12 +31,12 @@ class Traffic:
 
 
 def search(
-    placement: Placement, searches: tuple[Search, ...], n_queries: int, carried: Parts | None = None
+    placement: Placement, searches: tuple[Search, ...], n_queries: int
 ) -> tuple[Parts, Traffic]:
-    """Each cell's tally. `carried` has two totals per record, to be averaged over balls."""
+    """Each cell's tally."""
     cluster, tables, n_cells = placement.cluster, placement.tables, placement.cells.count
-    steps, numbers = Steps(placement.metric, placement.cells, searches), range(n_cells)
-    carried = cluster.map(_nothing, tables) if carried is None else carried
+    steps = Steps(placement.metric, placement.cells, placement.n_arms, searches)
+    numbers, carried = range(n_cells), placement.carried
     atlas = [cluster.merged(steps.outline, tables, numbers, merge=join_outlines)] * n_cells
     bounds = cluster.map(steps.bound, tables, numbers, atlas)
     sent, received, visits, sent_on, sizes = cluster.reduce(
@@ -64,10 +64,6 @@ def search(
         cluster.reduce(len, tallies)  # the next wave must not start before this one is done
     shares = (float(total.sum() / n_queries) for total in (sent_on, visits))
     return tallies, Traffic(n_cells, int(sizes.max()), waves, *shares)
-
-
-def _nothing(table: Floats) -> Floats:
-    return np.empty((0, table.shape[1]))
 
 
 def _requests(n_cells: int, bounds: Bounds, cell: int) -> Ints:

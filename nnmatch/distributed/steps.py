@@ -25,11 +25,11 @@ from nnmatch.neighbors.metric import Metric
 from nnmatch.neighbors.points import Points
 from nnmatch.support.arrays import Floats, Ints
 
-# The rows of a cell's tally. A ball's SIZE is followed by the means of the carried values in it.
-USES, USES_SQUARED, RADIUS, SIZE, MATCHED_MEAN, NEAR_SIZE, NEAR_MEAN, NEAR_SQUARE = range(8)
-
+# A cell's tally starts with these rows. Then, for each kind of ball, come its size and the means of
+# the carried values in it. The kinds are a record's neighbours, and its matches in each arm.
+USES, USES_SQUARED, RADIUS = range(3)
+WITHIN, ACROSS = range(2)
 _WITNESS_NUMBERS = 100_000  # per arm, over all cells
-_N_QUERY_FACTS = 3  # slack, and the two radii
 _COUNT, _PLACE, _CARRIED = range(3)  # the facts about a donor
 
 
@@ -41,19 +41,19 @@ class Atlas(NamedTuple):
 
 
 class Search(NamedTuple):
-    """Matches among the donor arm: for the other arm, or for that arm itself."""
+    """One arm's nearest among the donor arm, which can be that arm itself."""
 
     donor: int
+    asker: int
     n_matches: int
-    within: bool = False
 
     @property
-    def asker(self) -> int:
-        return self.donor if self.within else 1 - self.donor
+    def kind(self) -> int:
+        return WITHIN if self.donor == self.asker else ACROSS + self.donor
 
 
 class Bounds(NamedTuple):
-    radii: Floats  # by record: across the arms, then within its arm
+    radii: Floats  # shape (donor arms, records)
     routes: list[Route]  # the queries to send on
     visits: int  # by rows that seek matches, to other cells
     sent_on: int  # such rows
@@ -75,6 +75,7 @@ class Settled(NamedTuple):
 class Steps:
     metric: Metric
     cells: Cells
+    n_arms: int
     searches: tuple[Search, ...]
     wave: int = 0  # this round serves the records whose place in their arm is this, modulo `waves`
     waves: int = 1
@@ -86,7 +87,7 @@ class Steps:
     def outline(self, table: Floats, cell: int) -> Atlas:
         """Each arm's bounding box, and a few of its records to serve any cell as witnesses."""
         corners, witnesses = [], []
-        for arm, span in enumerate(records.spans(table)):
+        for arm, span in enumerate(records.spans(table, self.n_arms)):
             points = records.points(table[:, span], self.metric)
             axes = points.coordinates.T.copy()
             corners.append([axes.min(axis=1, initial=np.inf), axes.max(axis=1, initial=-np.inf)])
@@ -100,33 +101,31 @@ class Steps:
 
         The witnesses keep it finite in a cell that has too few donors of its own.
         """
-        spans, points = records.spans(table), self._points(table)
-        radii = np.zeros((2, table.shape[1]))
+        spans, points = records.spans(table, self.n_arms), self._points(table)
+        radii = np.zeros((self.n_arms, table.shape[1]))
         for donor, searches in self._by_donor():
             others = [each for each in _of_arm(atlas.witnesses, donor) if each.sender != cell]
             pool = self._pool(points[donor], table[:1, spans[donor]], others)[0]
             for search in searches:
                 if len(queries := points[search.asker]):
-                    radii[int(search.within), spans[search.asker]] = (
+                    radii[donor, spans[search.asker]] = (
                         CountedBalls(pool, queries, search.n_matches, np.inf).radius
                         if pool
                         else np.inf
                     )
         routes, visits = [], np.zeros(table.shape[1])
         for arm in {search.asker for search in self.searches}:
-            boxes = {
-                int(s.within): atlas.boxes[:, s.donor] for s in self.searches if s.asker == arm
-            }
+            boxes = {s.donor: atlas.boxes[:, s.donor] for s in self.searches if s.asker == arm}
             reached = reached_donors(self.cells, cell, points[arm], radii[:, spans[arm]], boxes)
-            for other, near, (across, within) in reached:
-                if len(sent := near[across | within]):
+            for other, near, touches in reached:
+                if len(sent := near[touches.any(axis=0)]):
                     routes.append(Route.of(other, arm, sent))
-                    visits[spans[arm]][near[across]] += 1
+                    visits[spans[arm]][near[np.delete(touches, arm, axis=0).any(axis=0)]] += 1
         return Bounds(radii, routes, int(table[COUNT] @ visits), int(table[COUNT] @ (visits > 0)))
 
     def ask(self, table: Floats, cell: int, bounds: Bounds) -> Orders:
         """Send each query to the other cells that its balls reach."""
-        spans, points = records.spans(table), self._points(table)
+        spans, points = records.spans(table, self.n_arms), self._points(table)
         queries = [
             located(own, own.slack, bounds.radii[:, span])
             for own, span in zip(points, spans, strict=True)
@@ -137,9 +136,10 @@ class Steps:
 
     def select(self, mail: Mail, table: Floats) -> list[Loan]:
         """The donors that could match a query from elsewhere."""
-        spans, points, loans = records.spans(table), self._points(table), []
+        spans, points, loans = records.spans(table, self.n_arms), self._points(table), []
         cells = np.unique([parcel.sender for parcel in mail])
-        asked = {arm: _asked(some, cells) for arm in (0, 1) if (some := _of_arm(mail, arm))}
+        by_arm = {arm: _of_arm(mail, arm) for arm in range(self.n_arms)}
+        asked = {arm: _asked(some, cells, self.n_arms) for arm, some in by_arm.items() if some}
         for donor, searches in self._by_donor():
             counts = table[COUNT, spans[donor]]
             pool = CountedPool(points[donor], counts, self.most_matches)
@@ -147,7 +147,7 @@ class Steps:
             for search in searches:
                 if pool and search.asker in asked:
                     queries, radii, group = asked[search.asker]
-                    balls = CountedBalls(pool, queries, search.n_matches, radii[int(search.within)])
+                    balls = CountedBalls(pool, queries, search.n_matches, radii[donor])
                     held[: group.max() + 1] |= balls.held_by(group)
             for other, places in zip(cells.tolist(), map(np.flatnonzero, held), strict=True):
                 copies = np.minimum(counts[places], self.most_matches).sum()
@@ -155,7 +155,7 @@ class Steps:
         return loans
 
     def lend(self, table: Floats, cell: int, loans: list[Loan], carried: Floats) -> Orders:
-        spans, points = records.spans(table), self._points(table)
+        spans, points = records.spans(table, self.n_arms), self._points(table)
         donors = [
             located(own, _donor_facts(table, carried, span))
             for own, span in zip(points, spans, strict=True)
@@ -165,35 +165,43 @@ class Steps:
 
     def settle(self, mail: Mail, table: Floats, bounds: Bounds, carried: Floats) -> Settled:
         """Search own and borrowed donors together."""
-        spans, points = records.spans(table), self._points(table)
+        spans, points = records.spans(table, self.n_arms), self._points(table)
         askers = [slice(span.start + self.wave, span.stop, self.waves) for span in spans]
         asking = [own[self.wave :: self.waves] for own in points]
-        tally, debts = np.zeros((NEAR_SQUARE + 1, table.shape[1])), [np.empty((4, 0))]
+        tally = np.zeros((size_row(ACROSS + self.n_arms, len(carried)), table.shape[1]))
+        debts = [np.empty((4, 0))]
         for donor, searches in self._by_donor():
             lent, own = _of_arm(mail, donor), _donor_facts(table, carried, spans[donor])
             pool, facts = self._pool(points[donor], own, lent)
             for search in searches:
                 if not len(queries := asking[search.asker]):
                     continue
-                rows, first = askers[search.asker], NEAR_SIZE if search.within else SIZE
-                limit = bounds.radii[int(search.within), rows]
-                balls = CountedBalls(pool, queries, search.n_matches, limit)
+                rows, first = askers[search.asker], size_row(search.kind, len(carried))
+                balls = CountedBalls(pool, queries, search.n_matches, bounds.radii[donor, rows])
                 # Gathering first lets one sweep find the sums, the sizes and the uses.
-                totals = facts[_CARRIED:][: 1 + search.within]
+                # The carried values end with their squares, which only neighbours need.
+                totals = (
+                    facts[_CARRIED:]
+                    if search.kind == WITHIN
+                    else facts[_CARRIED:][: len(carried) // 2]
+                )
                 sums = balls.gather(totals) if len(totals) else np.empty((0, len(queries)))
                 tally[first, rows] = size = balls.size()
                 tally[first + 1 : first + 1 + len(sums), rows] = sums / size
-                if search.within:
+                if search.kind == WITHIN:
                     continue
                 tally[RADIUS, rows] = balls.radius
                 mine, theirs = np.hsplit(balls.uses(table[COUNT, rows], size), [own.shape[1]])
-                tally[USES : USES_SQUARED + 1, spans[donor]] = mine
+                tally[USES : USES_SQUARED + 1, spans[donor]] += mine
                 owners = senders_of(lent), facts[_PLACE, own.shape[1] :]
                 debts.append(np.vstack([*owners, theirs]).compress(theirs[0] > 0, axis=1))
         return Settled(tally, np.hstack(debts))
 
     def _points(self, table: Floats) -> list[Points]:
-        return [records.points(table[:, span], self.metric) for span in records.spans(table)]
+        return [
+            records.points(table[:, span], self.metric)
+            for span in records.spans(table, self.n_arms)
+        ]
 
     def _by_donor(self) -> Iterator[tuple[int, list[Search]]]:
         """The searches of one arm share its tree, and the donors that it borrows."""
@@ -207,6 +215,11 @@ class Steps:
         )
         points = Points(coordinates, np.zeros(len(strata)), strata)  # a pool needs no slack
         return CountedPool(points, facts[_COUNT], self.most_matches), facts
+
+
+def size_row(kind: int, n_carried: int) -> int:
+    """Where a tally has the sizes of a kind of ball."""
+    return RADIUS + 1 + kind * (1 + n_carried)
 
 
 def join_outlines(first: Atlas, second: Atlas) -> Atlas:
@@ -229,9 +242,9 @@ def _of_arm(mail: Mail, arm: int) -> Mail:
     return [parcel for parcel in mail if parcel.arm == arm]
 
 
-def _asked(mail: Mail, cells: Ints) -> tuple[Points, Floats, Ints]:
+def _asked(mail: Mail, cells: Ints, n_arms: int) -> tuple[Points, Floats, Ints]:
     """The queries that `Steps.ask` sent, their radii, and which of `cells` each came from."""
-    coordinates, strata, facts = unlocated(mail, _N_QUERY_FACTS)
+    coordinates, strata, facts = unlocated(mail, 1 + n_arms)  # the slack, and the radii
     senders = cells.searchsorted(senders_of(mail))
     return Points(coordinates, facts[0], strata), facts[1:], senders
 

@@ -13,7 +13,7 @@ from nnmatch.designs.base import Estimated
 from nnmatch.inputs.arms import Arms
 from nnmatch.learners.outcome import OutcomeFit
 from nnmatch.support.arrays import Bools, Floats
-from nnmatch.support.blocks import add_up, look_up, per_row
+from nnmatch.support.blocks import add_up, look_up, per_row, stored
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +59,7 @@ def score(
     implied = weights
     for arm, projection in fit.projections.items():
         implied = implied + projection.moved(target - weights * arms.members[arm])
+    implied = stored(implied)
     by_model = (implied - weights) * residuals if fit.projections else 0.0
 
     # Dividing by an arm's own total amounts to adding its mean residual to its model.

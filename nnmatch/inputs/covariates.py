@@ -16,6 +16,7 @@ from nnmatch.support.blocks import add_up
 from nnmatch.support.compiler import kernel
 from nnmatch.support.runtime import SERIAL, Runtime
 
+MANY_VALUES = 11
 _FIRST_LOOK = 100  # rows, which show that most columns have many values
 
 
@@ -23,6 +24,22 @@ class Summary(NamedTuple):
     center: Floats
     offset: Floats  # of the mean from the center
     spread: Floats
+
+    def regressors(self, values: Floats, runtime: Runtime) -> Floats:
+        """An intercept, then the columns that vary, with mean 0 and variance 1."""
+        kept, n = np.flatnonzero(self.spread), len(values)
+        scaled = np.empty((1 + len(kept), n))
+        center, offset, spread = np.array(self)[:, kept, None]
+        scaled[0] = 1
+
+        def fill(some: slice) -> None:
+            columns = values.T[some if len(kept) == len(self.spread) else kept[some]]
+            out = np.subtract(columns, center[some], out=scaled[1:][some])
+            out -= offset[some]
+            out /= spread[some]
+
+        runtime.map(fill, blocks(len(kept), n), scaled.size / 20)
+        return scaled.T
 
 
 @dataclass(frozen=True)
@@ -58,9 +75,10 @@ class Covariates:
         """Per column: whether it holds whole numbers alone, which carry no rounding error."""
         return add_up(_has_fractions, self.values) == 0  # type: ignore[no-any-return]
 
-    def has_few_values(self, most: int) -> Bools:
-        """Per column: whether it has no more than this many distinct values."""
-        return add_up(_Distinct.of, self.values, most + 1).counts <= most
+    @cached_property
+    def n_distinct(self) -> Ints:
+        """Per column: its number of distinct values, or `MANY_VALUES` if there are more."""
+        return add_up(_Distinct.of, self.values, MANY_VALUES).counts
 
     @property
     def center(self) -> Floats:
@@ -79,19 +97,7 @@ class Covariates:
     @cached_property
     def regressors(self) -> Floats:
         """An intercept, then the `standardized` columns."""
-        kept, n = np.flatnonzero(self.varies), len(self.values)
-        scaled = np.empty((1 + len(kept), n))
-        center, offset, spread = np.array(self.summary)[:, kept, None]
-        scaled[0] = 1
-
-        def fill(some: slice) -> None:
-            columns = self.values.T[some if len(kept) == len(self.varies) else kept[some]]
-            out = np.subtract(columns, center[some], out=scaled[1:][some])
-            out -= offset[some]
-            out /= spread[some]
-
-        self.runtime.map(fill, blocks(len(kept), n), scaled.size / 20)
-        return scaled.T
+        return self.summary.regressors(self.values, self.runtime)
 
     @property
     def standardized(self) -> Floats:

@@ -15,7 +15,7 @@ Gaps = Mapping[Hashable, RowCount]
 
 def count_gaps(fields: Fields, names: list[Hashable], arms: Arms) -> Gaps:
     """For each of the named fields that has gaps. Infinite values are an error."""
-    counts = add_up(_faults, fields, arms.codes, len(arms))
+    counts = add_up(count_faults, fields, arms.codes, len(arms))
     gaps = {}
     for at in np.flatnonzero(counts.any(axis=(1, 2))):
         missing, infinite = map(arms.row_count, counts[at])
@@ -47,7 +47,7 @@ def unfilled_error(name: Hashable, table: str, missing: int, infinite: int) -> V
     )
 
 
-def _faults(fields: Fields, arm: Ints, n_arms: int) -> Ints:
+def count_faults(fields: Fields, arm: Ints, n_arms: int) -> Ints:
     """Shape (fields, missing and infinite, arms)."""
     counts = np.zeros((len(fields.by_name), 2, n_arms), np.int64)
     for at, field in enumerate(fields):

@@ -16,7 +16,7 @@ from nnmatch.inputs.sample import Groups
 from nnmatch.inputs.study import Roles, Study, refuse_copies_of_treatment
 from nnmatch.inputs.tables import column_names
 from nnmatch.support.arrays import Bools, Floats
-from nnmatch.support.blocks import Range, add_up, look_up, per_row, total
+from nnmatch.support.blocks import Range, add_up, look_up, per_row, stored, total
 from nnmatch.support.choices import choose
 from nnmatch.support.notes import Note, Notes, new_notes
 from nnmatch.support.spelling import brief, option, setting, some
@@ -171,7 +171,9 @@ def _values(study: Study, name: Hashable, event: Any) -> Floats:
     """The outcome as numbers, or as 1 at the level `event` and 0 at the other."""
     if event is None:
         try:
-            return per_row(measurements, study.rows.field(name), "outcome")
+            values = stored(per_row(measurements, study.rows.field(name), "outcome"))
+            add_up(len, values)  # on a cluster, nothing is read until it is summed
+            return values
         except ValueError:
             labels = study.rows.levels(name)[1]
             if len(labels) != 2 or yes_or_no(labels):

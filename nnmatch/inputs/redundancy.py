@@ -62,7 +62,7 @@ def leaks(sample: Sample, predictors: Covariates, name: Hashable, outcome: Float
     if drawn is not None or np.isnan(outcome).any():
         rows = ~np.isnan(outcome) if drawn is None else drawn
         tables = [_at(rows, table) for table in tables]
-        outcome, strata = gathered(outcome, rows), gathered(strata, rows)
+        outcome, strata = gathered(rows, outcome, strata)
 
     columns = list(sample.strata.columns) if _is_constant_within(strata, outcome) else []
     for table in tables:
@@ -79,7 +79,7 @@ def leaks(sample: Sample, predictors: Covariates, name: Hashable, outcome: Float
 
 
 def _at(rows: Bools, covariates: Covariates) -> Covariates:
-    values = np.ascontiguousarray(gathered(covariates.values.T, rows)).T
+    values = np.ascontiguousarray(gathered(rows, covariates.values.T)[0]).T
     return Covariates(values, covariates.encoding, covariates.runtime)
 
 

@@ -75,11 +75,13 @@ class Sample:
         """The `drawn` rows, for steps that are not sums."""
         if drawn is None:
             return self
-        values = gathered(self.covariates.values.T, drawn).T
+        values, arm, strata, survey = gathered(
+            drawn, self.covariates.values.T, self.arms.codes, self.strata.codes, self.survey
+        )
         return Sample(
-            replace(self.arms, codes=gathered(self.arms.codes, drawn)),
-            Covariates(values, self.covariates.encoding, self.runtime),
-            replace(self.strata, codes=gathered(self.strata.codes, drawn)),
-            gathered(self.survey, drawn),
+            replace(self.arms, codes=arm),
+            Covariates(np.asfortranarray(values.T), self.covariates.encoding, self.runtime),
+            replace(self.strata, codes=strata),
+            survey,
             self.has_survey_weights,
         )

@@ -6,7 +6,7 @@ import numpy as np
 
 from nnmatch.learners.gram import gram_matrix
 from nnmatch.support.arrays import Floats, whitener
-from nnmatch.support.blocks import add_up, dot, per_row, total
+from nnmatch.support.blocks import add_up, dot, per_row, weighted_mean
 from nnmatch.support.runtime import Runtime
 from nnmatch.support.spelling import setting
 
@@ -27,7 +27,7 @@ class Projection:
 
         The others are centred on these rows, so that one that is constant in them gets no slope.
         """
-        means = dot(weights, basis) / total(weights)
+        means = weighted_mean(weights, basis)
         means[0] = 0
         root = whitener(add_up(gram_matrix, basis, weights, runtime, means))
         root[0] -= means @ root

@@ -15,7 +15,7 @@ from nnmatch.learners.folds import N_FOLDS, deal_folds
 from nnmatch.learners.least_squares import Projection, polynomial
 from nnmatch.learners.strata import has_unseen_strata, stratum_levels, stratum_means, within_strata
 from nnmatch.support.arrays import Floats, Ints
-from nnmatch.support.blocks import dot, gathered, group_sums, per_row, stored, total
+from nnmatch.support.blocks import gathered, group_sums, per_row, stored, weighted_mean
 from nnmatch.support.notes import Note, Notes
 from nnmatch.support.runtime import Runtime
 from nnmatch.support.spelling import option, setting
@@ -165,10 +165,10 @@ def _flexible_on_a_sample(sample: Sample, outcome: Outcome, weights: Floats) -> 
     width, values = max(len(outcome.predictors.spread), 1), outcome.predictors.standardized
     drawn = sample.drawn(np.clip(_TRAINING_NUMBERS // width, _FEWEST_TRAINING_ROWS, _TRAINING_ROWS))
     assert drawn is not None
-    x = gathered(values.T, drawn).T
-    arm, y, tickets = (
-        gathered(part, drawn) for part in (sample.arms.codes, outcome.values, sample.lottery)
+    x, arm, y, tickets = gathered(
+        drawn, values.T, sample.arms.codes, outcome.values, sample.lottery
     )
+    x = np.asfortranarray(x.T)
     rows, arrange = canonical_order(x, arm, sample.runtime, y)
     models = [
         learn_outcome(
@@ -202,7 +202,7 @@ def _flexible_on_a_sample(sample: Sample, outcome: Outcome, weights: Floats) -> 
         fit,
         description=_longest([model.describe(labels) for model in models]),
         means=start + fit.means,
-        held_out=fit.restored(residuals, tuple(fit.projections), sample.runtime),
+        held_out=stored(fit.restored(residuals, tuple(fit.projections), sample.runtime)),
         notes=(Note("sampled model", text),),
     )
 
@@ -234,7 +234,7 @@ def _least_squares(
         if not n_rows[arm]:
             means.append(own)
             continue
-        columns, y, level = basis, outcome.values, dot(own, outcome.values) / total(own)
+        columns, y, level = basis, outcome.values, weighted_mean(own, outcome.values)
         if within_strata and _has_rows_per_stratum(sample, own):
             columns = per_row(_centred, basis, stratum_means(basis.T, sample.strata, own))
             level = stratum_means(y, sample.strata, own)
@@ -242,7 +242,7 @@ def _least_squares(
             # An arm's own levels would fit its rows exactly, so the arms share them. They cancel
             # between matches, and need only be kept out of the slopes.
             y = y - stratum_levels(sample, outcome)
-            level = dot(own, y) / total(own)
+            level = weighted_mean(own, y)
 
         projection = Projection.onto(columns, own, sample.runtime)
         if n_rows[arm] <= projection.root.shape[1]:
@@ -255,7 +255,7 @@ def _least_squares(
             projection = Projection.onto(columns[:, :1], own, sample.runtime)
         projections[arm] = projection
         means.append(level + projection.predict(y - level))
-    return OutcomeFit(model, per_row(lambda *arms: np.array(arms), *means), projections)
+    return OutcomeFit(model, stored(per_row(lambda *arms: np.array(arms), *means)), projections)
 
 
 def _restoring_factor(leverage: Floats) -> Floats:

@@ -4,11 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from nnmatch.inputs.covariates import Covariates
+from nnmatch.inputs.covariates import MANY_VALUES, Covariates
 from nnmatch.support.choices import whole_number
 from nnmatch.support.spelling import setting
-
-FEW_VALUES = 10
 
 
 def dimension(covariates: Covariates) -> int:
@@ -18,7 +16,7 @@ def dimension(covariates: Covariates) -> int:
 
 def is_discrete(covariates: Covariates) -> bool:
     """Whether no covariate has more than ten values."""
-    return bool(covariates.has_few_values(FEW_VALUES).all())
+    return bool((covariates.n_distinct < MANY_VALUES).all())
 
 
 def _limited(rate: float, discrete: bool, pool: int) -> int:

@@ -56,6 +56,11 @@ def dot(weights: Floats, values: Floats) -> Any:
     return add_up(np.matmul, weights, values)
 
 
+def weighted_mean(weights: Floats, values: Floats) -> Any:
+    sums, weight = add_up(lambda w, block: (w @ block, w.sum()), weights, values)
+    return sums / weight
+
+
 def group_sums(groups: Ints, values: Floats | Bools | None, n_groups: int) -> Floats:
     """Each group's total, or with no values its number of rows."""
     return add_up(np.bincount, groups, values, n_groups).astype(np.float64, copy=False)
@@ -66,10 +71,12 @@ def look_up(table: Any, groups: Ints) -> Any:
     return per_row(partial(np.take, axis=-1), table, groups)
 
 
-def gathered(values: Any, chosen: Bools) -> Any:
-    """The chosen rows, in memory. Rows are the last axis."""
-    parts = add_up(lambda block, rows: [block[..., rows]], values, chosen)
-    return np.concatenate(parts, axis=-1)
+def gathered(chosen: Bools, *arrays: Any) -> list[Any]:
+    """The chosen rows of each array, in memory. Rows are the last axis."""
+    parts = add_up(
+        lambda rows, *blocks: tuple([each[..., rows]] for each in blocks), chosen, *arrays
+    )
+    return [np.concatenate(blocks, axis=-1) for blocks in parts]
 
 
 @dataclass(frozen=True)
