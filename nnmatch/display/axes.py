@@ -1,6 +1,8 @@
 """What the plots share: axes, literal labels, and styles that survive greyscale."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 from nnmatch.display.table import one_line
@@ -8,6 +10,7 @@ from nnmatch.display.table import one_line
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.axis import Axis
+    from matplotlib.figure import Figure
 
 # Okabe and Ito's colours. A marker or a line style always says the same thing as the colour.
 BLUE, ORANGE, GREY = "#0072B2", "#D55E00", "0.35"
@@ -18,13 +21,28 @@ _LONGEST_LABEL = 40
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 WIDTH, HEIGHT = 6.4, 3.8
 
+_figure: ContextVar["Figure | None"] = ContextVar("figure", default=None)
+
+
+@contextmanager
+def drawing_on(figure: "Figure") -> Iterator[None]:
+    """Plots that are given no axes size this figure and draw on it, and leave pyplot alone."""
+    token = _figure.set(figure)
+    try:
+        yield
+    finally:
+        _figure.reset(token)
+
 
 def axes(ax: "Axes | None", height: float = HEIGHT) -> "Axes":
     """The user's axes, or new ones."""
     if ax is None:
-        from matplotlib import pyplot
+        if (figure := _figure.get()) is None:
+            from matplotlib import pyplot
 
-        ax = pyplot.subplots(figsize=(WIDTH, height), layout="constrained")[1]
+            figure = pyplot.figure(layout="constrained")
+        figure.set_size_inches(WIDTH, height)
+        ax = figure.subplots()
     ax.spines[["top", "right"]].set_visible(False)
     ax.set_axisbelow(True)
     return ax

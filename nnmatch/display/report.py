@@ -1,18 +1,17 @@
-"""The HTML report, from an effect's plain values and tables."""
+"""HTML pages, from a study's plain values and tables. Each template extends `base.html`."""
 
+import tomllib
 import warnings
 from base64 import b64encode
 from collections.abc import Callable
-from functools import partial
+from importlib.resources import files
 from io import BytesIO
-from math import isfinite
 from threading import Lock
 from typing import Any
 
 from nnmatch.display import plots
-from nnmatch.display.axes import HEIGHT, WIDTH, rows_height
-from nnmatch.display.summary import Facts, analysis_lines, contrast_lines, figures
-from nnmatch.display.table import Table, number
+from nnmatch.display.axes import drawing_on
+from nnmatch.display.table import number
 
 _HEADINGS = {
     "std_error": "std. error",
@@ -28,36 +27,9 @@ _NO_GLYPH = "Glyph .* missing from|Matplotlib currently does not"
 _drawing = Lock()
 
 
-def page(
-    facts: Facts,
-    effects: list[Facts],
-    options: dict[str, Any],
-    *,
-    balance: Any,
-    overlap: Any,
-    schemes: Table | None,
-    call: str,
-    versions: dict[str, str],
-) -> str:
-    """`effects` has the facts of each contrast, with its `sensitivity`.
-
-    That, `balance` and `overlap` are tables that plot themselves.
-    """
+def page(template: str, values: dict[str, Any]) -> str:
+    """Beside `values`, a template has `picture`, `forest`, `cite` and `references`."""
     from jinja2 import Environment, PackageLoader, StrictUndefined
-
-    covariates = min(len(balance.to_frame()), plots.MOST_COVARIATES)
-    pictures = {
-        "overlap": _picture(overlap.plot),
-        "weights": _picture(partial(overlap.plot, kind="weights"), 3.0),
-    }
-    if covariates:
-        pictures["balance"] = _picture(balance.plot, rows_height(covariates, 3))
-    if schemes is not None and len(frame := schemes.to_frame()):
-        forest = partial(plots.forest, frame, scale=facts["scale"])
-        pictures["schemes"] = _picture(forest, rows_height(len(frame)))
-    for at, effect in enumerate(effects):
-        if effect["sensitivity"] is not None:
-            pictures[f"sensitivity {at}"] = _picture(effect["sensitivity"].plot, 4.8)
 
     environment = Environment(
         loader=PackageLoader("nnmatch.display"),
@@ -67,29 +39,31 @@ def page(
         lstrip_blocks=True,
     )
     environment.filters |= {"number": number, "heading": _heading}
-    return environment.get_template("report.html").render(
-        facts,
-        options=options,
-        effects=[
-            effect | {"shown": figures(effect), "lines": contrast_lines(facts | effect)}
-            for effect in effects
-        ],
-        has_interval=all(isfinite(effect["std_error"]) for effect in effects),
-        lines=analysis_lines(facts),
-        balance=balance,
-        overlap=overlap,
-        schemes=schemes,
-        pictures=pictures,
-        call=call,
-        versions=versions,
-    )
+    works = _Bibliography()
+    environment.globals |= {"picture": picture, "forest": plots.forest}
+    environment.globals |= {"cite": works.cite, "references": works.cited}
+    return environment.get_template(template).render(values)
+
+
+class _Bibliography:
+    def __init__(self) -> None:
+        source = files("nnmatch.display") / "templates" / "references.toml"
+        self._works: dict[str, str] = tomllib.loads(source.read_text(encoding="utf-8"))
+        self._cited: set[str] = set()
+
+    def cite(self, name: str) -> str:
+        self._cited.add(self._works[name])
+        return f"({name})"
+
+    def cited(self) -> list[str]:
+        return sorted(self._cited)
 
 
 def _heading(name: str) -> str:
     return _HEADINGS.get(name) or " ".join(_WORDS.get(word, word) for word in name.split("_"))
 
 
-def _picture(draw: Callable[..., Any], height: float = HEIGHT) -> str:
+def picture(draw: Callable[..., Any], *args: Any, **options: Any) -> str:
     """A plot as the address of an image. Pyplot, with its windows and figures, plays no part."""
     from matplotlib import style
     from matplotlib.figure import Figure
@@ -99,7 +73,8 @@ def _picture(draw: Callable[..., Any], height: float = HEIGHT) -> str:
     # Both Matplotlib's settings and the warning filters are process-wide, so threads take turns.
     with _drawing, style.context(["default", settings]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", _NO_GLYPH)  # the browser has fonts for any script
-        figure, image = Figure((WIDTH, height), layout="constrained"), BytesIO()
-        draw(ax=figure.subplots())
+        figure, image = Figure(layout="constrained"), BytesIO()
+        with drawing_on(figure):
+            draw(*args, **options)
         figure.savefig(image, format="svg", metadata={"Date": None, "Creator": None})
     return "data:image/svg+xml;base64," + b64encode(image.getvalue()).decode()

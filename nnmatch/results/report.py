@@ -13,6 +13,7 @@ import pandas as pd
 from nnmatch import __version__
 from nnmatch.designs.options import DesignOptions
 from nnmatch.display.report import page
+from nnmatch.display.summary import Facts, analysis_lines, contrast_lines, design_lines, figures
 from nnmatch.display.table import Table
 from nnmatch.estimation.analysis import Analysis, Contrast
 from nnmatch.estimation.options import EffectOptions
@@ -21,12 +22,14 @@ from nnmatch.refusals import refusals
 from nnmatch.results import diagnostics
 from nnmatch.results.compare import Trial, other_question, target_units, trials
 from nnmatch.results.entries import Entries, default_schemes, read_entries
-from nnmatch.results.facts import analysis_facts, contrast_facts
+from nnmatch.results.facts import analysis_facts, contrast_facts, design_facts
 from nnmatch.results.reproduction import given_options, python_call
 from nnmatch.results.sensitivity import sensitivity
 from nnmatch.support.atomic import replacing
 from nnmatch.support.blas import serial_blas
 from nnmatch.support.notes import new_notes, warnings_in
+
+Path = str | os.PathLike[str] | None
 
 _LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "numba", "matplotlib")
 _COMPARED = [
@@ -41,32 +44,46 @@ def write_report(
     plan: Plan,
     analysis: Analysis,
     contrasts: Sequence[Contrast],
-    path: str | os.PathLike[str] | None,
+    path: Path,
     schemes: Any,
     call: str | None,
 ) -> str:
     plan.study.rows.require_memory("A report")
     options = given_options(plan, analysis.options)
-    effects = [
-        contrast_facts(analysis, contrast)
-        | {
-            "sensitivity": sensitivity(plan, analysis, contrast)
-            if np.isfinite(contrast.estimate.std_error)
-            else None
-        }
-        for contrast in contrasts
-    ]
-    html = page(
-        analysis_facts(plan, analysis),
-        effects,
-        options,
-        balance=diagnostics.balance(plan, analysis),
-        overlap=diagnostics.overlap(plan),
-        schemes=_other_schemes(plan, analysis, contrasts, schemes),
-        call=call or python_call(plan, analysis, options),
-        versions={"nnmatch": __version__, "Python": platform.python_version()}
+    facts, effects = analysis_facts(plan, analysis), []
+    for contrast in contrasts:
+        effect = contrast_facts(analysis, contrast)
+        effect |= {"shown": figures(effect), "lines": contrast_lines(facts | effect)}
+        has_error = np.isfinite(contrast.estimate.std_error)
+        effect["sensitivity"] = sensitivity(plan, analysis, contrast) if has_error else None
+        effects.append(effect)
+    values = facts | {
+        "effects": effects,
+        "has_interval": all(effect["sensitivity"] is not None for effect in effects),
+        "lines": analysis_lines(facts),
+        "balance": diagnostics.balance(plan, analysis),
+        "schemes": _other_schemes(plan, analysis, contrasts, schemes),
+        "options": options,
+        "call": call or python_call(plan, analysis, options),
+    }
+    return write_page("report.html", plan, values, path)
+
+
+def write_page(template: str, plan: Plan, values: Facts, path: Path) -> str:
+    """Fill a template that extends `base.html`, and save it if there is a `path`.
+
+    `values` needs `outcome`, `options` (see `given_options`), `call` and whatever the template's
+    own blocks use. It may replace any of the design's values, such as `notes` or `balance`.
+    """
+    facts = design_facts(plan)
+    design = facts | {
+        "lines": design_lines(facts),
+        "balance": values.get("balance") or diagnostics.balance(plan),
+        "overlap": diagnostics.overlap(plan),
+        "versions": {"nnmatch": __version__, "Python": platform.python_version()}
         | {name: version(name) for name in _LIBRARIES},
-    )
+    }
+    html = page(template, design | values)
     if path is not None:
         with replacing(path) as draft:
             draft.write_text(html, encoding="utf-8")
