@@ -10,7 +10,6 @@ import numpy as np
 from nnmatch.designs.options import DesignOptions
 from nnmatch.designs.registry import scheme_of
 from nnmatch.diagnostics.balance import ArmMoments, arm_moments
-from nnmatch.diagnostics.weights import relative_weights
 from nnmatch.estimation.analysis import Analysis
 from nnmatch.estimation.options import EffectOptions
 from nnmatch.inputs.arms import Estimand
@@ -19,6 +18,7 @@ from nnmatch.inputs.study import Study, read_study
 from nnmatch.pipeline import Cache, Plan, design, run
 from nnmatch.results.entries import Entries
 from nnmatch.results.facts import comparison_row
+from nnmatch.results.weight_table import relative_weights
 from nnmatch.support.arrays import Ints
 from nnmatch.support.notes import Note, Notes
 from nnmatch.support.spelling import brief, option, setting, some

@@ -8,12 +8,12 @@ import pandas as pd
 
 from nnmatch.designs.registry import scheme_of
 from nnmatch.diagnostics.balance import arm_moments
-from nnmatch.diagnostics.weights import relative_weights, weight_table
 from nnmatch.display import plots
 from nnmatch.display.table import Table
 from nnmatch.estimation.analysis import Analysis
 from nnmatch.pipeline import Plan
 from nnmatch.results.facts import corrected_moments
+from nnmatch.results.weight_table import relative_weights, weight_table
 from nnmatch.support.blas import serial_blas
 from nnmatch.support.choices import choose, flag
 from nnmatch.support.spelling import advice
