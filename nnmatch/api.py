@@ -61,6 +61,8 @@ def match(
     estimand : "ATE", "ATT" or "ATC"
     n_matches : "auto" or int
     metric : "auto", "standardized", "mahalanobis", "euclidean", "rank" or "propensity"
+        "auto" learns a distance, led by the logit of the propensity, under which the weights
+        balance the covariates. The summary says which it used.
     exact : list of column names
         Matches must agree on these.
     caliper : float

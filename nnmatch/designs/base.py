@@ -48,5 +48,6 @@ class Weighting:
     propensity: Propensity | None = None
     matches: Matches | None = None
     metric: str | None = None
+    distance: str | None = None  # in words, where the metric's name does not say it
     n_unmatched: int = 0  # units of the estimand's population that the target leaves out
     notes: Notes = ()

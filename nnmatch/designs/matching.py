@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 from scipy.special import expit
 
+from nnmatch.designs.auto_metric import automatic_matching
 from nnmatch.designs.base import Request, Weighting
 from nnmatch.designs.inverse_propensity import separation_remedy
 from nnmatch.designs.matches import Matches
@@ -25,9 +26,11 @@ _RARE_SHARE = 0.1  # of the target, up to which a separated logit still ranks th
 
 
 def matching(request: Request) -> Weighting:
+    if request.options.metric == "auto":
+        return automatic_matching(request)
     sample, options, arms = request.sample, request.options, request.estimand.reweighted_arms
     n_matches, caliper = match_count(sample, request.estimand, options), options.caliper
-    metric = "standardized" if options.metric == "auto" else options.metric
+    metric = options.metric
     target = sample.target(request.estimand)
 
     model: Propensity | None = None

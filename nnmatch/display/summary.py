@@ -130,7 +130,7 @@ def method(facts: Facts) -> str:
         count = f"M = {facts['n_matches']:,}"
         if facts["most_matches"] > facts["n_matches"]:
             count += f" (up to {facts['most_matches']:,} with ties)"
-        parts += [count, f"{facts['metric']} distance"]
+        parts += [count, facts["distance"]]
     if facts["exact"]:
         parts.append("exact on " + ", ".join(map(str, facts["exact"])))
     if facts["sample_weight"] is not None:

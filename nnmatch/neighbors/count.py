@@ -31,6 +31,11 @@ def effect_matches(n: int, d: int, discrete: bool, pool: int) -> int:
     return _limited(max(n ** (2 / (2 + d)), 8), discrete, pool)
 
 
+def spread_matches(n: int, d: int, pool: int) -> int:
+    """The first M that the automatic metric tries. It checks the balance, so it can aim high."""
+    return max(min(int(max(n ** (2 / (2 + d)), 16) * (1 + 1e-12)), pool // 5), 1)
+
+
 def ratio_matches(wanted: Any, n_source: int, n_target: int, d: int, discrete: bool) -> int:
     """The M of a density ratio."""
     if isinstance(wanted, str) and wanted == "auto":

@@ -42,6 +42,7 @@ def design_facts(plan: Plan, moments: ArmMoments | None = None) -> Facts:
         "n_matches": matches and matches.n_matches,
         "most_matches": matches and matches.most_matches,
         "metric": weighting.metric,
+        "distance": weighting.distance or (weighting.metric and f"{weighting.metric} distance"),
         "n_input": plan.study.rows.n_input,
         "n_used": len(plan.sample),
     }
