@@ -8,16 +8,20 @@ import subprocess
 import sys
 from pathlib import Path
 
+import click
+import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
 from python_calamine import CalamineWorkbook
 
 import nnmatch
-from nnmatch.cli import main, writing
+from nnmatch.cli import main
 from nnmatch.estimation.estimates import SCALES
+from nnmatch.files import writing
 from nnmatch.learners.outcome import MODELS
 from nnmatch.neighbors.metric import METRICS
+from nnmatch.support.atomic import replacing
 
 X = ["x1", "x2", "x3"]
 ROLES = {"treatment": "d", "covariates": X}
@@ -180,15 +184,18 @@ def test_an_input_is_never_overwritten(link):
     assert Path("t.csv").read_bytes() == before
 
 
-def test_a_failed_write_leaves_the_old_file(monkeypatch):
+def test_a_failed_write_costs_neither_the_result_nor_any_file(monkeypatch):
     def fail(table, path):
         path.write_text("half")
         raise OSError("disk full")
 
     Path("w.csv").write_text("old")
     monkeypatch.setitem(writing._WRITERS, ".csv", fail)
-    assert "disk full" in run(f"{EFFECT} --weights w.csv", 1).stderr
-    assert (Path("w.csv").read_text(), sorted(os.listdir())) == ("old", ["t.csv", "w.csv"])
+    result = run(f"{EFFECT} --weights w.csv --pairs p.tsv --json", 1)
+    assert "Cannot write --weights w.csv: disk full." in result.stderr
+    assert json.loads(result.stdout) == facts(EFFECT)
+    assert Path("w.csv").read_text() == "old"
+    assert sorted(os.listdir()) == ["p.tsv", "t.csv", "w.csv"]
 
 
 @pytest.mark.parametrize(
@@ -204,7 +211,10 @@ def test_a_failed_write_leaves_the_old_file(monkeypatch):
         ("--scheme ipw --pairs p.csv", 1, "--pairs is for matching"),
         ("--scheme ipww", 1, "'ipww' is neither a column of weights nor one of matching, ipw"),
         ("--sheet one", 1, "--sheet does not apply to t.csv"),
-        ("--id key", 1, "add --weights"),
+        ("--where x3>=2", 2, "is not COLUMN=VALUE"),
+        ("--where region=east", 1, "--where east is not a value of 'region'; use one of 'north'"),
+        ("--where d=0 --where key=0000 --where y=1", 1, "--where 1 is not a value of 'y'"),
+        ("--na-values x11=99", 1, "--na-values names 'x11', which is not a column"),
         ("--skip-rows 999", 1, "no such data row"),
         ("--weights w.csv --pairs ./w.csv", 1, "name the same file"),
         ("--weights w.doc", 1, "must end in one of .csv"),
@@ -255,3 +265,101 @@ def test_scheduler_gives_the_in_memory_answer(data):
         assert "run without --scheduler" in run(f"{remote} --cluster school", 1).stderr
     here = facts(line)
     assert there["conf_int"] == pytest.approx(here["conf_int"], rel=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("flags", "query"),
+    [
+        ("--where region=North", "region == 'north'"),
+        ("--where region=north --where region=west --where event=no", "region != 'south' & ~flag"),
+        ("--where dose=0.1", "x3 < 3"),
+        ("--where flag=1", "flag"),
+        ("--where sex=female", "sex == 2"),
+        ("--where sex=2.0", "sex == 2"),
+        ("--where day=1970-01-02", "sex == 1"),
+    ],
+)
+def test_where_matches_labels_codes_numbers_and_dates(data, flags, query):
+    table = data.assign(
+        sex=1 + data.school % 2,
+        flag=data.event == 1,
+        dose=np.float32(np.where(data.x3 < 3, 0.1, 0.2)),
+        day=lambda t: pd.to_datetime(t.sex, unit="D"),
+    )
+    labels = {"sex": {1: "Male", 2: "Female"}}
+    table.to_stata("t.dta", value_labels=labels, convert_dates={"day": "td"})
+    rows = table.query(query)
+    chosen = "--no-check-overlap --json --weights w.csv"
+    result = run(f"{EFFECT.replace('t.csv', 't.dta')} {flags} {chosen}")
+    fit = nnmatch.estimate_effect(
+        rows, outcome="y", outcome_model="linear", check_overlap=False, **ROLES
+    )
+    assert_reports(json.loads(result.stdout), fit)
+    assert f"Note: --where left out {len(data) - len(rows)} rows of 240" in result.stderr
+    assert np.flatnonzero(pd.read_csv("w.csv").kept).tolist() == rows.index.tolist()
+
+
+def test_rows_left_out_cannot_spoil_the_others(data):
+    data.assign(x1=data.x1.where(data.region == "west", "not asked")).to_csv("t.csv")
+    printed = facts(f"balance {STUDY} --where region=west")
+    assert printed["n_treated"] + printed["n_control"] == (data.region == "west").sum()
+
+
+def test_reweight_takes_both_samples_from_one_file(data):
+    line = "reweight t.csv t.csv --covariates x1 --n-matches 2 --where d=0 --target-where d=1"
+    printed = facts(line)
+    assert [printed["n_source"], printed["n_target"]] == np.bincount(data.d).tolist()
+
+
+def test_an_id_that_repeats_is_the_cluster(data):
+    plain, clustered = facts(EFFECT), facts(f"{EFFECT} --cluster school")
+    result = run(f"{EFFECT} --id school --json")
+    assert "--id 'school' repeats (40 values in 240 rows)" in result.stderr
+    assert json.loads(result.stdout)["std_error"] == pytest.approx(clustered["std_error"])
+    assert facts(f"{EFFECT} --id x3 --cluster school")["std_error"] == clustered["std_error"]
+    assert facts(f"{EFFECT} --id key")["std_error"] == plain["std_error"] != clustered["std_error"]
+    compared = facts(
+        f"compare {STUDY} --outcome y --outcome-model linear --schemes matching --id school"
+    )
+    assert compared["schemes"][0]["std_error"] == pytest.approx(clustered["std_error"])
+
+
+def test_rows_without_an_id_are_units_of_their_own(data):
+    gaps = data.index < 30
+    own = data.school.mask(gaps, data.index.to_series() + 100)
+    data.assign(key=data.school.mask(gaps), own=own).to_csv("t.csv", na_rep="NA")
+    right = facts(f"{EFFECT} --cluster own")["std_error"]
+    assert facts(f"{EFFECT} --id key")["std_error"] == pytest.approx(right)
+
+
+@pytest.mark.parametrize("ending", ["dta", "csv", "xlsx", "parquet"])
+@pytest.mark.parametrize("gap", [None, 10**18])
+def test_long_keys_are_written_exactly(data, ending, gap):
+    keys = [gap, *range(10**18 + 1, 10**18 + len(data))]
+    data.assign(key=pd.array(keys, "Int64")).to_parquet("t.parquet")
+    run(f"balance t.parquet --treatment d --covariates x1 --id key --weights w.{ending}")
+    assert list(map(int, nnmatch.read(f"w.{ending}", id="key").key[1:])) == keys[1:]
+
+
+def test_a_console_that_cannot_encode_a_name_still_gets_the_result(data):
+    data.rename(columns={"y": "体重"}).to_csv("t.csv")
+    result = CliRunner("cp1252").invoke(main, [*EFFECT.split(), "--outcome", "体重"])
+    assert result.exit_code == 0, result.output
+    assert "\\u4f53\\u91cd" in result.stdout
+
+
+def test_patterns_are_not_expanded_on_windows(monkeypatch):
+    passed = {}
+    monkeypatch.setattr(click.Group, "main", lambda self, **options: passed.update(options))
+    main()
+    assert passed == {"windows_expand_args": False}
+
+
+def test_a_draft_is_in_an_ordinary_folder_and_keeps_the_old_files_permissions():
+    os.mkdir("ordinary")
+    Path("old.csv").touch(0o600)
+    before = Path("old.csv").stat().st_mode
+    with replacing("old.csv") as draft:
+        assert draft.parent.stat().st_mode == Path("ordinary").stat().st_mode
+        assert draft.stat().st_mode == before
+    assert Path("old.csv").stat().st_mode == before

@@ -109,7 +109,7 @@ BAD_COLUMNS = [
     ("x3", lambda t: spoiled(t.astype({"x3": str}), "x3", "n/a"), "numbers.*beside 'n/a'"),
     ("region", lambda t: t.index.map("id{}".format), "'region' has 240 distinct.*identifier"),
     ("region", lambda t: spoiled(t, "region", "North"), "differ only in case"),
-    ("x3", lambda t: pd.to_datetime(t.x3, unit="D"), "'x3' holds date.*convert"),
+    ("x3", lambda t: pd.to_datetime(t.school, unit="D").astype(str), "like dates.*to_datetime"),
 ]
 
 

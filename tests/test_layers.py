@@ -36,8 +36,8 @@ HOMES = {
     "matplotlib": {"display"},
     "click": {"cli"},
 }
-# The matching ratio passes a Dask table on, and the reader prints its notes.
-HAND_OVERS = {("ratios", "distributed"), ("files", "cli")}
+# The matching ratio passes a Dask table on.
+HAND_OVERS = {("ratios", "distributed")}
 MODULES = [path for path in sorted(PACKAGE.rglob("*.py")) if path != PACKAGE / "__init__.py"]
 
 

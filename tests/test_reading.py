@@ -12,10 +12,14 @@ import pyreadstat
 import pytest
 import xlsxwriter
 
+from nnmatch.cli import main
+from nnmatch.cli.messages import tell
 from nnmatch.files import delimited
-from nnmatch.files.labels import treated_level
 from nnmatch.files.records import Layout, Wanted
 from nnmatch.files.table import column_names, read_table
+from nnmatch.files.values import level_meant
+from nnmatch.inputs.arms import treated_level
+from nnmatch.support.spelling import spelled_as_flags
 
 ROWS = [
     ["id", "d", "age", "pay", "town"],
@@ -28,6 +32,12 @@ CLEAN = "".join(",".join(map(str, row)) + "\n" for row in ROWS)
 SEMICOLONS = CLEAN.replace(",", ";")
 WANTED = Wanted(covariates=("age", "town"), amounts=("pay",), groups=("d",))
 EXPECTED = {name: values for name, *values in zip(*ROWS, strict=True) if name != "id"}
+
+
+@pytest.fixture(autouse=True)
+def in_terms_of_flags():
+    with spelled_as_flags([name for flag in main.commands["effect"].params for name in flag.opts]):
+        yield
 
 
 @pytest.fixture
@@ -44,7 +54,9 @@ def read(tmp_path):
                         sheet.write_row(number, 0, row)
         else:
             path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_table(path, wanted, Layout(**layout)).table
+        loaded = read_table(path, wanted, Layout(**layout))
+        tell(loaded.notes)
+        return loaded.table
 
     return read
 
@@ -161,7 +173,9 @@ def test_other_kinds_of_workbook(name):
     assert read_table(path, WANTED, Layout()).table.to_dict("list") == EXPECTED
 
 
-@pytest.mark.parametrize("name", ["t.xlsx", "t.xlsb", "t.dta", "t.sav", "t.parquet", "t.csv.gz"])
+@pytest.mark.parametrize(
+    "name", ["t.xlsx", "t.xlsb", "t.dta", "t.sav", "t.xpt", "t.sas7bdat", "t.parquet", "t.csv.gz"]
+)
 def test_a_damaged_file_is_named(tmp_path, name):
     (tmp_path / name).write_bytes(gzip.compress(CLEAN.encode())[:40])
     with pytest.raises(ValueError, match=f"^{name}: "):
@@ -222,7 +236,10 @@ def test_cells(column, cells, values):
         (["$1", "€2"], "not in the units"),
         (["5%", "0.2"], "not in the units"),
         (["60 kg", "70 kg", "80kg"], "with a unit"),
-        ([date(2020, 1, 1), date(2021, 1, 1)], "a date"),
+        (["01/02/2020", "03/04/2021"], "'01/02/2020' in data row 1.*--date-order day-first"),
+        (["01/02/20", "13/04/21"], "not every cell is a date in full"),
+        (["13/02/2020", "02/13/2020"], "not every cell is a date in full"),
+        ([date(2020, 1, 1), date(2021, 1, 1), "soon"], "'soon' in data row 3, among dates"),
     ],
 )
 def test_near_numbers_never_become_categories(column, cells, message):
@@ -301,13 +318,14 @@ def survey(tmp_path, request):
     return path
 
 
-def test_value_labels_and_missing_codes_keep_their_meaning(survey, capsys):
+def test_value_labels_and_missing_codes_keep_their_meaning(survey):
     wanted = Wanted(covariates=("AGE", "race"), amounts=("smokes",))
-    table = read_table(survey, wanted, Layout()).table
+    loaded = read_table(survey, wanted, Layout())
+    table = loaded.table
     np.testing.assert_array_equal(table["AGE"], [30, 90, 45, np.nan])
     assert table["race"].tolist() == ["Other (3)", "White", "Black", "Other (4)"]
     assert table["smokes"].tolist() == ["Yes", "No", "No", "Yes"]
-    assert "90 = 90 or older" in capsys.readouterr().err
+    assert "90 = 90 or older" in loaded.notes[0].text
     by_code = read_table(survey, wanted, Layout(numeric=("race",))).table
     assert by_code["race"].tolist() == [3, 1, 2, 4]
 
@@ -318,13 +336,15 @@ def test_value_labels_and_missing_codes_keep_their_meaning(survey, capsys):
         ("drug", None, "Aspirin"),
         ("drug", "0", "Placebo"),
         ("drug", "placebo", "Placebo"),
-        ("smokes", None, None),  # yes and no speak for themselves
+        ("smokes", None, "Yes"),  # yes and no speak for themselves
         ("smokes", "2", "No"),
     ],
 )
 def test_a_labelled_treatment_is_named_by_label_or_code(survey, name, typed, level):
-    loaded = read_table(survey, Wanted(groups=(name,)), Layout())
-    assert treated_level(loaded.table[name], typed, loaded.value_labels[name]) == level
+    column = read_table(survey, Wanted(groups=(name,)), Layout()).table[name]
+    levels = list(column.cat.categories)
+    meant = None if typed is None else level_meant(column, typed, "treated")
+    assert levels[treated_level(name, levels, meant)] == level
 
 
 @pytest.mark.parametrize(
@@ -336,7 +356,7 @@ def test_a_labelled_code_for_no_answer_is_not_an_amount(tmp_path, code, label, r
     path, wanted = tmp_path / "t.dta", Wanted(**{role: ("age",)})
     frame = pd.DataFrame({"age": [30, code, 45, 50]})
     pyreadstat.write_dta(frame, str(path), variable_value_labels={"age": {code: label}})
-    with pytest.raises(ValueError, match=f"--na-values 'age={code}', or --numeric 'age'"):
+    with pytest.raises(ValueError, match=f"--na-values age={code}, or --numeric age"):
         read_table(path, wanted, Layout())
     missing = read_table(path, wanted, Layout(na_values=(f"age={code}",))).table
     np.testing.assert_array_equal(missing["age"], [30, np.nan, 45, 50])

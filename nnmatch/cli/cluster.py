@@ -3,53 +3,70 @@
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 import nnmatch
 from nnmatch.cli import flags
+from nnmatch.cli.loading import Options, resolve_values, wanted_columns
+from nnmatch.cli.messages import tell
 from nnmatch.cli.printing import show_json, show_text
-from nnmatch.cli.studies import wanted_columns
-from nnmatch.designs.options import MATCHING
 from nnmatch.files import parquet
 from nnmatch.files.records import Layout
+from nnmatch.files.subset import conditions, left_out_note
 from nnmatch.files.table import naming
-from nnmatch.support.spelling import flag_of
+from nnmatch.files.values import levels_meant
+from nnmatch.designs.registry import MATCHING
+from nnmatch.support.spelling import option
 
 
-def effect(folder: Path, options: dict[str, Any]) -> None:
+def effect(folder: Path, options: Options) -> None:
     address, as_json = options.pop("scheduler"), options.pop("json", False)
+    allowed = conditions(options.pop("where", ()))
     if options.pop("scheme", MATCHING).lower() != MATCHING:
         raise ValueError("Only matching runs on a cluster; leave out --scheme or --scheduler.")
-    in_memory = flags.READING + flags.EFFECT_OUTPUT + flags.WEIGHTS + flags.PAIRS
-    if refused := ", ".join(map(flag_of, flags.take(options, in_memory))):
+    in_memory = flags.READING + flags.UNIT + flags.EFFECT_OUTPUT + flags.WEIGHTS + flags.PAIRS
+    if refused := ", ".join(map(option, flags.take(options, in_memory))):
         raise ValueError(f"{refused} cannot be used with --scheduler; leave out one or the other.")
     try:
         import dask.dataframe as dd
         from dask.distributed import Client
     except ImportError:
         raise ValueError("--scheduler needs Dask; run: pip install 'nnmatch[dask]'") from None
-    names = wanted_columns(options).names
+    wanted = wanted_columns(options)
+    names = list(dict.fromkeys([*wanted.names, *allowed]))
     with naming(folder):
-        spelled = parquet.spellings(folder, names, Layout())
+        spelled = dict(zip(names, parquet.spellings(folder, names, Layout()), strict=True))
+        categories = parquet.categories(folder)
+    if declared := [name for name in wanted.covariates if spelled[name] in categories]:
+        options["categorical"] = tuple(dict.fromkeys([*options.get("categorical", ()), *declared]))
     with Client(address):  # type: ignore[no-untyped-call]
-        # Workers have their own working directories.
-        data = dd.read_parquet(str(folder.resolve()), columns=spelled)
-        data = data.rename(columns=dict(zip(spelled, names, strict=True)))
-        if "treated" in options:
-            options["treated"] = _typed(options["treated"], data[options["treatment"]].dtype)
-        try:
-            fit = nnmatch.estimate_effect(data, **options)
-        except ValueError as error:
-            remedy = str(error).replace("load the data with .compute()", "run without --scheduler")
-            raise ValueError(remedy) from error
+        # Workers have their own working directories. Plain types would merge long keys by a gap.
+        data = dd.read_parquet(
+            str(folder.resolve()),
+            columns=list(spelled.values()),
+            index=False,
+            dtype_backend="numpy_nullable",
+        )
+        data = _subset(data.rename(columns={own: name for name, own in spelled.items()}), allowed)
+        resolve_values(options, lambda name: _distinct(data[name]))
+        fit = nnmatch.estimate_effect(data, **options)
         if as_json:
             show_json(fit.to_dict())
         else:
             show_text(fit.summary())
 
 
-def _typed(text: str, dtype: Any) -> Any:
-    """The treated value in its column's type. Text that does not fit is left to be refused."""
-    kind = getattr(dtype, "kind", "O")
-    if kind == "b":
-        return {"true": True, "1": True, "false": False, "0": False}.get(text.lower(), text)
-    is_number = text.removeprefix("-").replace(".", "", 1).isdecimal()
-    return float(text) if kind in "iuf" and is_number else text
+def _subset(data: Any, allowed: dict[str, list[str]]) -> Any:
+    if not allowed:
+        return data
+    kept = data
+    for name, values in allowed.items():
+        distinct = _distinct(data[name])
+        levels = [level for value in values for level in levels_meant(distinct, value, "where")]
+        kept = kept[kept[name].isin(levels)]
+    tell([left_out_note(len(kept), len(data), "where")])
+    return kept
+
+
+def _distinct(column: Any) -> pd.Series:
+    return pd.Series(column.drop_duplicates(split_out=1).compute())

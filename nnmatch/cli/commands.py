@@ -1,6 +1,8 @@
 """The commands and their help."""
 
+import io
 import shlex
+import sys
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -10,6 +12,7 @@ import click
 from nnmatch import __version__
 from nnmatch.cli import flags
 from nnmatch.cli.messages import plain_reporting
+from nnmatch.support.spelling import spelled_as_flags
 
 
 class Command(click.Command):
@@ -24,11 +27,21 @@ class Command(click.Command):
         ctx.params = {name: value for name, value in ctx.params.items() if value not in (None, ())}
         if ctx.params.get("outcome_model") == "none":
             ctx.params["outcome_model"] = None
-        return super().invoke(ctx)
+        spellings = {name for flag in self.params for name in (*flag.opts, *flag.secondary_opts)}
+        with spelled_as_flags(spellings):
+            return super().invoke(ctx)
 
 
 class Program(click.Group):
     command_class = Command
+
+    def main(self, *args: Any, **options: Any) -> Any:
+        # A name that the console cannot encode is shown escaped, and costs no result.
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(errors="backslashreplace")
+        # On Windows, Click would take the * in a name or a value for a pattern of files.
+        return super().main(*args, **options, windows_expand_args=False)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ctx.meta["call"] = shlex.join(["nnmatch", *args])
@@ -44,7 +57,7 @@ class Program(click.Group):
 def main() -> None:
     """Causal effects by matching and weighting.
 
-    Reads CSV and TSV (also gzipped), Excel, Parquet, Stata and SPSS files.
+    Reads CSV and TSV (also gzipped), Excel, Parquet, Stata, SPSS and SAS files.
 
     \b
     nnmatch effect data/nhefs.csv --outcome death --treatment qsmk \\
@@ -56,7 +69,7 @@ def main() -> None:
     params=[
         *flags.question(outcome_required=True),
         *flags.design(),
-        *flags.ESTIMATE,
+        *flags.ESTIMATE + flags.UNIT,
         *flags.JSON + flags.EFFECT_OUTPUT + flags.WEIGHTS + flags.PAIRS,
         *flags.READING + flags.RUNNING + flags.CLUSTER,
     ]
@@ -84,7 +97,7 @@ def effect(context: click.Context, /, file: Path, **options: Any) -> None:
     params=[
         *flags.question(outcome_required=None),
         *flags.design(),
-        *flags.JSON + flags.BALANCE_OUTPUT + flags.WEIGHTS + flags.PAIRS,
+        *flags.JSON + flags.BALANCE_OUTPUT + flags.WEIGHTS + flags.PAIRS + flags.KEY,
         *flags.READING + flags.RUNNING,
     ]
 )
@@ -104,7 +117,7 @@ def balance(file: Path, **options: Any) -> None:
     params=[
         *flags.question(outcome_required=False),
         *flags.design(several=True),
-        *flags.ESTIMATE + flags.JSON + flags.READING + flags.RUNNING,
+        *flags.ESTIMATE + flags.UNIT + flags.JSON + flags.READING + flags.RUNNING,
     ]
 )
 @click.argument("file", type=flags.INPUT)
@@ -124,7 +137,7 @@ def compare(file: Path, **options: Any) -> None:
 
 @main.command(
     params=[
-        *flags.SHIFT + flags.JSON + flags.WEIGHTS,
+        *flags.SHIFT + flags.JSON + flags.WEIGHTS + flags.KEY,
         *flags.READING + flags.TARGET_READING + flags.RUNNING,
     ]
 )

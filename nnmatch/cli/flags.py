@@ -1,12 +1,13 @@
 """The flags, in the groups that commands share. A flag that is not given is not passed on."""
 
-import codecs
 import csv
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
+
+from nnmatch.support.text_formats import decimal_mark, field_delimiter, text_encoding
 
 INPUT = click.Path(exists=True, path_type=Path)
 _METRICS = ("standardized", "mahalanobis", "euclidean", "rank")
@@ -18,17 +19,34 @@ class Flag(click.Option):
     section = ""
 
 
+class Output(Flag):
+    """An option that names a file to write."""
+
+    is_table = True
+
+
+class Document(Output):
+    is_table = False
+
+
 Group = list[Flag]
 
 
-def _flag(names: str, help: str, *, parse: Callable[[Any], Any] | None = None, **more: Any) -> Flag:
+def _flag(
+    names: str,
+    help: str,
+    *,
+    parse: Callable[[Any], Any] | None = None,
+    kind: type[Flag] = Flag,
+    **more: Any,
+) -> Flag:
     def convert(context: click.Context, flag: click.Parameter, value: Any) -> Any:
         try:
             return value if parse is None or value is None else parse(value)
-        except (ValueError, LookupError, csv.Error) as error:
+        except (ValueError, csv.Error) as error:
             raise click.BadParameter(str(error)) from None
 
-    return Flag(names.split(), help=help, callback=convert, **more)
+    return kind(names.split(), help=help, callback=convert, **more)
 
 
 def _choice(name: str, choices: str, help: str, **more: Any) -> Flag:
@@ -53,8 +71,9 @@ def _switch(name: str, help: str) -> Flag:
     return _flag(name, help, is_flag=True, default=None)
 
 
-def _output(name: str, help: str) -> Flag:
-    return _flag(name, help, type=click.Path(dir_okay=False, path_type=Path), parse=Path.expanduser)
+def _output(name: str, help: str, kind: type[Output] = Output) -> Flag:
+    path = click.Path(dir_okay=False, path_type=Path)
+    return _flag(name, help, type=path, parse=Path.expanduser, kind=kind)
 
 
 def _section(title: str, *flags: Flag) -> Group:
@@ -79,22 +98,18 @@ def _trim(text: str) -> Any:
     return bounds[0] if len(bounds) == 1 else bounds
 
 
-def _delimiter(text: str) -> str:
-    character = {"tab": "\t", "\\t": "\t", "space": " "}.get(text.lower(), text)
-    if len(character) != 1 or not character.isascii() or character in '"\r\n':
-        raise ValueError(f"{text!r} cannot separate fields; give one character, 'tab' or 'space'.")
-    return character
+def _conditions(texts: tuple[str, ...]) -> tuple[tuple[str, str], ...]:
+    pairs = []
+    for text in texts:
+        name, equals, value = text.partition("=")
+        if not (name.strip() and equals) or name.endswith(("<", ">", "!")) or value[:1] == "=":
+            raise ValueError(f"{text!r} is not COLUMN=VALUE, as in sex=female.")
+        pairs.append((name.strip(), value.strip()))
+    return tuple(pairs)
 
 
-def _encoding(text: str) -> str:
-    codecs.lookup(text)
-    return text
-
-
-def _decimal(text: str) -> str:
-    if (mark := {"point": ".", "comma": ","}.get(text.lower(), text)) not in (".", ","):
-        raise ValueError(f"{text!r} is neither 'point' nor 'comma'.")
-    return mark
+def _where(name: str, help: str) -> Flag:
+    return _flag(name, help, parse=_conditions, multiple=True, metavar="COLUMN=VALUE")
 
 
 def _categorical() -> Flag:
@@ -169,6 +184,11 @@ ESTIMATE = _section(
     _choice("--missing-outcome", "raise drop weight", "For gaps in the outcome. [default: raise]"),
 )
 
+UNIT = _section(
+    "The estimate",
+    _column("--id", "Each row's unit: the cluster if it repeats, and a key in written tables."),
+)
+
 SHIFT = _section(
     "The reweighting",
     _listing("--covariates", "The columns to compare. [default: all that both files have]"),
@@ -187,12 +207,12 @@ JSON = _section(_OUTPUT, _switch("--json", "Print one JSON object instead of tex
 WEIGHTS = _section(
     _OUTPUT,
     _output("--weights", "Write each row's weight (.csv, .tsv, .xlsx, .parquet or .dta)."),
-    _column("--id", "Copy this column into the written tables, to join on."),
 )
+KEY = _section(_OUTPUT, _column("--id", "Copy this column into the written tables, to join on."))
 PAIRS = _section(_OUTPUT, _output("--pairs", "Write the matched pairs."))
 EFFECT_OUTPUT = _section(
     _OUTPUT,
-    _output("--report", "Write a self-contained HTML report."),
+    _output("--report", "Write a self-contained HTML report.", Document),
     _column("--by", "Also estimate the effect in each level of this column."),
 )
 BALANCE_OUTPUT = _section(
@@ -202,16 +222,18 @@ BALANCE_OUTPUT = _section(
 )
 
 _READING = "Reading the file (an error names the one that is needed)"
-READING = _section(
+WHERE = _section("The rows", _where("--where", "Use only the rows with this value. Can repeat."))
+READING = WHERE + _section(
     _READING,
-    _flag("--encoding", "Such as cp1252. [default: UTF-8]", parse=_encoding, metavar="NAME"),
-    _flag("--delimiter", "[default: , ; tab or |]", parse=_delimiter, metavar="CHARACTER"),
-    _flag("--decimal", "Settles 1.234 and 1,234.", parse=_decimal, metavar="[point|comma]"),
+    _flag("--encoding", "Such as cp1252. [default: UTF-8]", parse=text_encoding, metavar="NAME"),
+    _flag("--delimiter", "[default: , ; tab or |]", parse=field_delimiter, metavar="CHARACTER"),
+    _flag("--decimal", "Settles 1.234 and 1,234.", parse=decimal_mark, metavar="[point|comma]"),
+    _choice("--date-order", "day-first month-first", "Settles 01/02/2024."),
     _flag("--sheet", "[default: the one that has the columns]", metavar="NAME"),
     _listing("--na-values", "More codes for missing, as in -99,refused or age=99.", "CODES"),
     _switch("--no-default-na", "Read NA, null and the like as labels."),
     _switch("--keep-case", "Labels that differ in letter case are different."),
-    _listing("--numeric", "Stata or SPSS columns to read by code, not by label."),
+    _listing("--numeric", "Columns to read by code, not by label or as text."),
     _choice("--duplicate-columns", "first last", "Which to use if a name repeats."),
     _choice("--uneven-rows", "pad drop", "For rows with too few or too many fields."),
     _listing("--skip-rows", "Data rows to leave out; the first is 1.", "NUMBERS", int),
@@ -221,6 +243,7 @@ TARGET_READING = _section(
     _READING,
     _flag("--target-sheet", "As --sheet, which is for the source.", metavar="NAME"),
     _listing("--target-skip-rows", "As --skip-rows, which is for the source.", "NUMBERS", int),
+    _where("--target-where", "As --where, which is for the source."),
 )
 
 RUNNING = _section(

@@ -6,13 +6,9 @@ from typing import Any
 
 import click
 
-from nnmatch.cli.messages import as_flags
-
 
 def show_text(*results: object) -> None:
-    text = "\n\n".join(map(str, results))
-    # A table may point to an attribute, which only Python callers have.
-    click.echo(as_flags(text.replace("; `.units` lists them", ""), assignments_only=True))
+    click.echo("\n\n".join(map(str, results)))
 
 
 def show_json(facts: dict[str, Any]) -> None:

@@ -7,31 +7,32 @@ from typing import Any
 import pandas as pd
 
 import nnmatch
-from nnmatch.cli import flags, writing
-from nnmatch.cli.messages import note
+from nnmatch.cli import flags
+from nnmatch.cli.loading import check_key, write_row_weights
+from nnmatch.cli.messages import note, tell
+from nnmatch.cli.outputs import Outputs
 from nnmatch.cli.printing import records, show_json, show_text
 from nnmatch.files.header import fold
 from nnmatch.files.labels import align
 from nnmatch.files.records import Layout, Wanted
-from nnmatch.files.table import column_names, read_table, refuse_unused_flags
+from nnmatch.files.rows import counted
+from nnmatch.files.table import File, column_names, read_table, refuse_unused_options
 from nnmatch.results.facts import estimate_facts
 from nnmatch.support.spelling import some
 
-File = tuple[Path, Layout]
-
 
 def reweight(source: Path, target: Path, options: dict[str, Any]) -> None:
-    outputs, outcome = writing.Outputs.take(options, [source, target]), options.get("outcome")
+    outputs, outcome = Outputs.take(options, [source, target]), options.get("outcome")
+    key = check_key(options.get("id"), outputs)
     layout = Layout(**flags.take(options, flags.READING))
     target_layout = replace(
         layout,
         sheet=options.get("target_sheet"),
         skip_rows=options.get("target_skip_rows", ()),
-        sheet_flag="--target-sheet",
-        skip_flag="--target-skip-rows",
+        where=options.get("target_where", ()),
+        prefix="target_",
     )
     files = (source, layout), (target, target_layout)
-    refuse_unused_flags(*files)
     shared = flags.take(options, flags.RUNNING) | {
         "check_overlap": options.get("check_overlap", True)
     }
@@ -40,16 +41,20 @@ def reweight(source: Path, target: Path, options: dict[str, Any]) -> None:
         raise ValueError("--outcome-model needs an --outcome; name one, or leave it out.")
     ratio = _ratio(options.get("density_ratio"), matching, shared)
 
-    covariates = options.get("covariates") or _shared_columns(*files, [outcome, outputs.id])
+    selectors = [name for name, _ in layout.where + target_layout.where]
+    covariates = options.get("covariates") or _shared_columns(*files, [outcome, key, *selectors])
     wanted = Wanted(covariates=covariates, groups=options.get("categorical", ()))
     if unused := [name for name in wanted.groups if name not in covariates]:
         raise ValueError(f"--categorical lists {some(unused)}; add it to --covariates.")
     amounts = () if outcome is None else (outcome,)
-    loaded = read_table(source, replace(wanted, amounts=amounts, identifier=outputs.id), layout)
+    refuse_unused_options([*covariates, *amounts], *files)
+    loaded = read_table(source, replace(wanted, amounts=amounts, identifier=key), layout)
+    tell(loaded.notes)
     ours = _complete(loaded.table, source, options.get("missing"))
-    theirs = read_table(target, wanted, target_layout).table
-    theirs = _complete(theirs, target, options.get("missing"))
-    align(ours, theirs, wanted.groups, layout.keep_case)
+    other = read_table(target, wanted, target_layout)
+    tell(other.notes)
+    theirs = _complete(other.table, target, options.get("missing"))
+    tell(align(ours, theirs, wanted.groups, layout.keep_case))
 
     names = list(covariates)
     shift = nnmatch.shift_report(ours[names], theirs[names], density_ratio=ratio, **shared)
@@ -59,16 +64,15 @@ def reweight(source: Path, target: Path, options: dict[str, Any]) -> None:
         )
         for name in amounts
     ]
-    if outputs.weights:
-        columns = pd.DataFrame({"weight": shift.weights, "kept": 1})
-        writing.check_identifiers(loaded.identifiers)
-        writing.write_weights(
-            columns.reindex(loaded.table.index, fill_value=0), loaded.identifiers, outputs.weights
-        )
-    if options.get("json"):
-        show_json(_facts(shift, means) | {"n_source": len(ours), "n_target": len(theirs)})
-    else:
-        show_text(shift, *means)
+
+    def show() -> None:
+        if options.get("json"):
+            show_json(_facts(shift, means) | {"n_source": len(ours), "n_target": len(theirs)})
+        else:
+            show_text(shift, *means)
+
+    kept = pd.Series(True, ours.index)
+    outputs.deliver(show, weights=lambda path: write_row_weights(shift.weights, kept, loaded, path))
 
 
 def _given(options: dict[str, Any], *names: str) -> dict[str, Any]:
@@ -98,7 +102,7 @@ def _complete(table: pd.DataFrame, path: Path, missing: str | None) -> pd.DataFr
     gaps = table.isna()
     if count := int(gaps.any(axis=1).sum()):
         names = some(table.columns[gaps.any()])
-        where = f"{count:,} row{'s' * (count > 1)} of {path.name}, in {names}"
+        where = f"{counted(count, 'row')} of {path.name}, in {names}"
         if missing != "drop":
             raise ValueError(f"Values are missing in {where}; fill them, or pass --missing drop.")
         note(f"Dropped for missing values: {where}.")

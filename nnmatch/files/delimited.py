@@ -17,8 +17,9 @@ import pyarrow.csv as arrow_csv
 from nnmatch.files.header import SEARCHED_ROWS, Row, find_header, likeness, locate
 from nnmatch.files.records import Cells, Layout, numbered
 from nnmatch.files.rows import collect, is_empty, usual_width
+from nnmatch.support.spelling import setting
 
-FLAGS = ("encoding", "delimiter", "uneven_rows", "keep_all_rows")
+OPTIONS = ("encoding", "delimiter", "uneven_rows", "keep_all_rows")
 _DELIMITERS = ",;\t|"
 
 
@@ -58,7 +59,7 @@ def _text(path: Path, layout: Layout) -> Iterator[TextIO]:
     except UnicodeError:
         raise ValueError(
             f"this is not {layout.encoding or 'UTF-8'} text; name its encoding, as in "
-            "--encoding cp1252 (Western Windows) or --encoding utf-16."
+            f"{setting('encoding', 'cp1252')} (Western Windows) or {setting('encoding', 'utf-16')}."
         ) from None
     except csv.Error as error:
         raise ValueError(f"{error}; look for a quote that is never closed.") from None
@@ -99,7 +100,8 @@ def _records(lines: Iterable[str], start: _Start, layout: Layout) -> Iterator[Ro
         if suspect and any(_holds_rows(cell, start) for cell in row):
             raise ValueError(
                 f"a quote that opens on line {start.n_lines + line + 1} takes in the rows below "
-                "it; close or remove it, or pass --keep-all-rows if that is one cell."
+                f"it; close or remove it, or pass {setting('keep_all_rows', True)} if that is one "
+                "cell."
             )
         line = reader.line_num
         yield row

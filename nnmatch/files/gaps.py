@@ -1,12 +1,12 @@
 """Which cells mean "missing"."""
 
-import re
 from collections.abc import Collection
 
 import pandas as pd
 
 from nnmatch.files.header import fold
 from nnmatch.files.records import Layout
+from nnmatch.files.values import rows_meant
 
 MISSING_WORDS = ["na", "n/a", "n.a.", "nan", "null", ".", "<na>", "#n/a", "#null!", "\\n"]
 MISSING_WORDS += ["#div/0!", "#value!", "#ref!", "#name?", "#num!"]
@@ -31,11 +31,14 @@ def without_words(
     text: pd.Series, codes: list[str], layout: Layout, *, among_numbers: bool = False
 ) -> pd.Series:
     """The cells that are neither blank nor a missing code."""
-    usual = [] if layout.no_default_na else MISSING_WORDS + _AMONG_NUMBERS * among_numbers
-    return text[text.notna() & ~text.str.lower().isin(["", *codes, *usual])]
+    words = ["", *codes]
+    if not layout.no_default_na:
+        words += [*MISSING_WORDS, *_AMONG_NUMBERS] if among_numbers else MISSING_WORDS
+    return text[text.notna() & ~text.str.lower().isin(words)]
 
 
-def mask_numbers(column: pd.Series, codes: list[str]) -> pd.Series:
-    """A code such as -99 also stands for -99.0."""
-    numbers = [float(code) for code in codes if re.fullmatch(r"[-+]?\d+(\.\d*)?", code)]
-    return column.mask(column.isin(numbers)) if numbers else column
+def without_codes(column: pd.Series, codes: list[str]) -> pd.Series:
+    """The cells that none of the user's codes means: -99 also stands for -99.0."""
+    for code in codes:
+        column = column[~rows_meant(column, code)]
+    return column

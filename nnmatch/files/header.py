@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from difflib import get_close_matches
 from typing import Any
 
-from nnmatch.support.spelling import brief, some
+from nnmatch.support.spelling import brief, option, setting, some
 
 SEARCHED_ROWS = 200
 Row = Sequence[Any]
@@ -19,7 +19,7 @@ class MissingColumnsError(ValueError):
         spelled = {fold(name): name for name in header if name}
         near = get_close_matches(fold(names[0]), spelled, n=1)
         hint = f"Did you mean {brief(spelled[near[0]])}? " if near else ""
-        check = " If that is several, pass --delimiter." if len(spelled) == 1 else ""
+        check = f" If that is several, pass {option('delimiter')}." if len(spelled) == 1 else ""
         super().__init__(
             f"no column is named {some(names)}. {hint}"
             f"The columns are {some(spelled.values(), 25)}.{check}"
@@ -71,7 +71,7 @@ def locate(header: Row, names: Sequence[str], duplicates: str | None) -> dict[st
         if len(found) > 1 and not duplicates:
             raise ValueError(
                 f"columns {some(position + 1 for position in found)} are all named {brief(name)}; "
-                "rename all but one, or pass --duplicate-columns first (or last)."
+                f"rename all but one, or pass {setting('duplicate_columns', 'first')} (or last)."
             )
         position = found[-1 if duplicates == "last" else 0]
         if taken.setdefault(position, name) != name:

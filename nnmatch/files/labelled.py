@@ -1,4 +1,4 @@
-"""Stata and SPSS files. Their missing codes, system and user-defined, arrive as gaps."""
+"""Stata, SPSS and SAS files. Their missing codes, system and user-defined, arrive as gaps."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,8 +8,16 @@ import pyreadstat
 
 from nnmatch.files.header import Row, locate
 from nnmatch.files.records import Cells, Layout, numbered
+from nnmatch.support.spelling import option
 
-FLAGS = ("encoding", "numeric")
+OPTIONS = ("encoding", "numeric")
+_READERS: dict[str, Any] = {
+    ".dta": pyreadstat.read_dta,
+    ".sav": pyreadstat.read_sav,
+    ".zsav": pyreadstat.read_sav,
+    ".sas7bdat": pyreadstat.read_sas7bdat,
+    ".xpt": pyreadstat.read_xport,
+}
 
 
 def header(path: Path, layout: Layout) -> Row:
@@ -20,20 +28,23 @@ def read(path: Path, names: Sequence[str], layout: Layout) -> Cells:
     heads = header(path, layout)
     spelled = [heads[j] for j in locate(heads, names, layout.duplicate_columns).values()]
     frame, about = _load(path, layout, usecols=spelled)
-    labels = {
-        name: about.variable_value_labels[own]
-        for name, own in zip(names, spelled, strict=True)
-        if own in about.variable_value_labels
-    }
-    return Cells(numbered(frame[spelled].set_axis(list(names), axis=1)), value_labels=labels)
+
+    def renamed(by_column: dict[str, Any]) -> dict[str, Any]:
+        pairs = zip(names, map(by_column.get, spelled), strict=True)
+        return {name: found for name, found in pairs if found}
+
+    return Cells(
+        numbered(frame[spelled].set_axis(list(names), axis=1)),
+        value_labels=renamed(about.variable_value_labels),
+        variable_labels=renamed(about.column_names_to_labels),
+    )
 
 
 def _load(path: Path, layout: Layout, **options: Any) -> Any:
-    reader: Any = pyreadstat.read_dta if path.suffix.lower() == ".dta" else pyreadstat.read_sav
     try:
-        return reader(str(path), encoding=layout.encoding, **options)
+        return _READERS[path.suffix.lower()](str(path), encoding=layout.encoding, **options)
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
         raise ValueError(
-            f"this is not a readable Stata or SPSS file ({error}); save it again or, if its text "
-            "is at fault, pass --encoding."
+            f"this is not a readable {path.suffix} file ({error}); save it again or, if its text "
+            f"is at fault, pass {option('encoding')}."
         ) from None

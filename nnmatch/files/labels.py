@@ -7,9 +7,13 @@ from typing import Any
 
 import pandas as pd
 
-from nnmatch.cli.messages import note
 from nnmatch.files.header import fold, tidy
-from nnmatch.support.spelling import brief, some
+from nnmatch.files.records import listing
+from nnmatch.files.values import number_in
+from nnmatch.inputs.fields import CodedLabel
+from nnmatch.support.errors import CovariateWarning
+from nnmatch.support.notes import Note
+from nnmatch.support.spelling import brief, option, setting, some
 
 _ANSWERS = dict.fromkeys(["yes", "y", "true", "1"], "yes") | dict.fromkeys(
     ["no", "n", "false", "0"], "no"
@@ -23,7 +27,7 @@ _NO_ANSWER = re.compile(
 _CODE = r"-?\d{1,15}(?:[.,]0{1,2})?"  # longer codes do not survive as floats
 
 
-def categories(text: pd.Series, keep_case: bool) -> pd.Series:
+def categories(text: pd.Series, keep_case: bool, notes: list[Note]) -> pd.Series:
     """Labels that differ only in spaces or case take their commonest spelling."""
     counts = text.value_counts().sort_index().sort_values(ascending=False, kind="stable")
     key = tidy if keep_case else fold
@@ -35,30 +39,34 @@ def categories(text: pd.Series, keep_case: bool) -> pd.Series:
     meaning = {label: spelling[key(label)] for label in counts.index}
     if merged := [f"{brief(a)} as {brief(b)}" for a, b in meaning.items() if tidy(a) != b]:
         more = f" and {len(merged) - 3:,} more" if merged[3:] else ""
-        note(
+        remark = (
             f"Column {brief(text.name)}: read {', '.join(merged[:3])}{more}. "
-            "Pass --keep-case if letter case matters."
+            f"Pass {setting('keep_case', True)} if letter case matters."
         )
+        notes.append(Note("merged labels", remark, CovariateWarning, text.name))
     levels = sorted(set(meaning.values()), key=lambda label: (fold(label), label))
-    _mention_lookalikes(text.name, levels)
+    _mention_lookalikes(text.name, levels, notes)
     codes, labels = pd.factorize(text)
     position = {level: code for code, level in enumerate(levels)}
     recode = pd.Series([*(position[meaning[label]] for label in labels), -1]).to_numpy()
-    return pd.Series(pd.Categorical.from_codes(recode[codes], pd.Index(levels)), text.index)
+    return pd.Series(
+        pd.Categorical.from_codes(recode[codes], pd.Index(levels)), text.index, name=text.name
+    )
 
 
-def _mention_lookalikes(name: Any, levels: list[str]) -> None:
+def _mention_lookalikes(name: Any, levels: list[str], notes: list[Note]) -> None:
     """Punctuation can carry meaning, so such labels are not merged."""
     first: dict[str, str] = {}
     for level in levels:
         if (twin := first.setdefault(_DECORATION.sub("", level), level)) != level:
-            note(f"Column {brief(name)}: {some([twin, level])} are two categories.", "Warning")
+            remark = f"Column {brief(name)}: {some([twin, level])} are two categories."
+            notes.append(Note("similar labels", remark, CovariateWarning, name))
             return
 
 
-def groups(text: pd.Series, keep_case: bool) -> pd.Series:
+def groups(text: pd.Series, keep_case: bool, notes: list[Note]) -> pd.Series:
     """Categories, or whole numbers if every label is one, so that 1, 01 and 1.0 agree."""
-    column = categories(text, keep_case)
+    column = categories(text, keep_case, notes)
     levels = column.cat.categories
     if not all(re.fullmatch(_CODE, level) for level in levels):
         return column
@@ -81,81 +89,83 @@ def is_yes_or_no(labels: Iterable[Any]) -> bool:
     return set(map(fold, labels)) <= {"yes", "no", "true", "false"}
 
 
-def apply_value_labels(
+def with_numeric_codes(
+    codes: pd.Series, labels: Mapping[Any, str]
+) -> tuple[pd.Series, Mapping[Any, str]]:
+    """SPSS labels text too. Codes such as "1" and "2" then follow the rules for numbers."""
+    labels = {tidy(code): label for code, label in labels.items()}
+    numbers = {code: number_in(code) for code in codes.unique()}
+    exact = {code: float(n) for code, n in numbers.items() if n is not None and abs(n) < 2**53}
+    if len(set(exact.values())) < len(numbers):
+        return codes, labels
+    by_number = {exact[code]: label for code, label in labels.items() if code in exact}
+    return codes.map(exact).astype(float), by_number
+
+
+def name_categories(
     codes: pd.Series, labels: Mapping[Any, str], *, is_amount: bool, is_group: bool
-) -> pd.Series:
-    """A Stata or SPSS column as its labels if they name categories, or else as its numbers."""
-    values = sorted(codes.dropna().unique().tolist())
-    named = {value: tidy(labels[value]) for value in values if value in labels}
+) -> bool:
+    """Whether a column's value labels name categories, and not a few special amounts."""
+    values = codes.unique().tolist()
+    named = [labels[value] for value in values if value in labels]
     if not named:
-        return codes
-    complete, name = len(named) == len(values), brief(codes.name)
-    mostly = len(named) > max(2, len(values) / 2)
-    if (complete and is_yes_or_no(named.values())) if is_amount else is_group or complete or mostly:
-        if not (is_group or is_amount) and len(values) > 2:
-            note(f"Column {name} is read as categories, by its labels; --numeric uses its codes.")
-        return _as_labels(codes, {value: named.get(value, tidy(value)) for value in values})
+        return False
+    if any(isinstance(value, str) for value in values):
+        return True
+    if is_amount:
+        return len(named) == len(values) and is_yes_or_no(named)
+    return is_group or len(named) == len(values) or len(named) > max(2, len(values) / 2)
+
+
+def as_labels(codes: pd.Series, labels: Mapping[Any, str]) -> pd.Series:
+    """A category for each code, in the codes' order."""
+    texts = {code: tidy(labels.get(code, code)) for code in sorted(codes.unique().tolist())}
+    uses = Counter(texts.values())
+    levels = [
+        CodedLabel.of(text if text and uses[text] == 1 else f"{text} ({tidy(code)})", code)
+        for code, text in texts.items()
+    ]
+    positions = pd.Index(list(texts)).get_indexer(pd.Index(codes))
+    column = pd.Categorical.from_codes(positions.tolist(), pd.Index(levels, dtype=object))
+    return pd.Series(column, codes.index, name=codes.name)
+
+
+def check_labelled_amounts(codes: pd.Series, labels: Mapping[Any, str], notes: list[Note]) -> None:
+    """Refuse to take a code for "no answer" as an amount, and mention any other label."""
+    values, name = sorted(codes.unique().tolist()), str(codes.name)
+    named = {value: f"{tidy(value)} = {tidy(labels[value])}" for value in values if value in labels}
     is_unsigned = min((value for value in values if value not in named), default=-1) >= 0
-    if gaps := {
-        v: text
-        for v, text in named.items()
-        if _NO_ANSWER.search(fold(text)) or (is_unsigned and v < 0)
-    }:
-        listed = some((f"{tidy(value)} = {label}" for value, label in gaps.items()), 4)
-        codes_as_flag = ",".join(f"{codes.name}={tidy(value)}" for value in gaps)
+    if gaps := [v for v in named if _NO_ANSWER.search(fold(labels[v])) or (is_unsigned and v < 0)]:
+        as_missing = listing("na_values", (f"{name}={tidy(value)}" for value in gaps))
         raise ValueError(
-            f"column {name} has labelled codes that look like missing values ({listed}); pass "
-            f"--na-values {brief(codes_as_flag)}, or --numeric {name} if they are real amounts."
+            f"column {brief(name)} has labelled codes that look like missing values "
+            f"({some(map(named.get, gaps), 4)}); pass {as_missing}, or "
+            f"{listing('numeric', [name])} if they are real amounts."
         )
-    if not set(values) <= {0, 1}:
-        listed = some((f"{tidy(value)} = {label}" for value, label in named.items()), 4)
-        note(
-            f"Column {name} is read as numbers, its labelled values too ({listed}); list any "
-            "that mean missing in --na-values."
+    if named and not set(values) <= {0, 1}:
+        remark = (
+            f"Column {brief(name)} is read as numbers, its labelled values too "
+            f"({some(named.values(), 4)}); list any that mean missing in {option('na_values')}."
         )
-    return codes
-
-
-def _as_labels(codes: pd.Series, labels: dict[Any, str]) -> pd.Series:
-    uses = Counter(labels.values())
-    distinct = {
-        code: label if label and uses[label] == 1 else f"{label} ({tidy(code)})"
-        for code, label in labels.items()
-    }
-    return codes.map(distinct).astype(pd.CategoricalDtype(list(distinct.values())))
-
-
-def treated_level(column: pd.Series, typed: str | None, labels: Mapping[Any, str]) -> Any:
-    """The level that the user means, by label or by code. None leaves it to the usual rule."""
-    levels = column.dropna().unique().tolist()
-    by_code = {
-        tidy(code): level
-        for level in levels
-        for code in [next((c for c, label in labels.items() if tidy(label) == level), level)]
-    }
-    if typed is None:
-        labelled = labels and by_code.keys() == {"0", "1"} and not is_yes_or_no(levels)
-        return by_code["1"] if labelled else None
-    by_name = {fold(level): level for level in levels} | {tidy(level): level for level in levels}
-    known = by_code | by_name
-    number = re.sub(r"(?<=\d)[.,]0+$", "", tidy(typed))
-    return next((known[key] for key in (tidy(typed), fold(typed), number) if key in known), typed)
+        notes.append(Note("labelled numbers", remark, facts=name))
 
 
 def align(
     source: pd.DataFrame, target: pd.DataFrame, declared: Collection[str], keep_case: bool
-) -> None:
+) -> list[Note]:
     """Give two tables' categories the same levels, in place."""
+    notes: list[Note] = []
     for name in target.columns:
         pair = [source[name], target[name]]
         kinds = [isinstance(column.dtype, pd.CategoricalDtype) for column in pair]
         if all(kinds) or (name in declared and not any(kinds)):
             both = pd.concat([whole(column).astype("string") for column in pair], ignore_index=True)
-            levels = categories(both, keep_case).array
+            levels = categories(both, keep_case, notes).array
             source[name], target[name] = levels[: len(source)], levels[len(source) :]
         elif any(kinds):
             raise ValueError(
                 f"Column {brief(name)} holds categories in the {('target', 'source')[kinds[0]]} "
-                "and numbers in the other file; code it alike in both, or pass --numeric to use "
-                "the codes behind value labels."
+                "and numbers in the other file; code it alike in both, or pass "
+                f"{listing('numeric', [name])} to use the codes behind its labels."
             )
+    return notes

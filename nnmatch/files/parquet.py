@@ -7,14 +7,20 @@ import pyarrow.parquet as pq
 
 from nnmatch.files.header import Row, locate
 from nnmatch.files.records import Cells, Layout, numbered
+from nnmatch.inputs.arrow import declared_categories, from_arrow
 
-FLAGS = ()
+OPTIONS = ("numeric",)
 
 
 def header(path: Path, layout: Layout) -> Row:
     if not (names := list(pq.ParquetDataset(path).schema.names)):
         raise ValueError("this folder holds no Parquet files; name a file, or a folder of them.")
-    return names
+    # An index without a name is pandas' bookkeeping, and no column of the user's.
+    return [name for name in names if not name.startswith("__index_level_")]
+
+
+def categories(path: Path) -> set[str]:
+    return declared_categories(pq.ParquetDataset(path).schema)
 
 
 def spellings(path: Path, names: Sequence[str], layout: Layout) -> list[str]:
@@ -25,5 +31,4 @@ def spellings(path: Path, names: Sequence[str], layout: Layout) -> list[str]:
 
 def read(path: Path, names: Sequence[str], layout: Layout) -> Cells:
     table = pq.read_table(path, columns=spellings(path, names, layout))
-    frame = table.to_pandas(ignore_metadata=True, integer_object_nulls=True)
-    return Cells(numbered(frame.set_axis(list(names), axis=1)))
+    return Cells(numbered(from_arrow(table).set_axis(list(names), axis=1)))

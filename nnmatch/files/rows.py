@@ -8,16 +8,20 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from nnmatch.cli.messages import note
 from nnmatch.files.gaps import MISSING_WORDS
 from nnmatch.files.header import Row, fold, tidy
 from nnmatch.files.records import Cells, Layout
-from nnmatch.support.spelling import brief, some
+from nnmatch.support.notes import Note
+from nnmatch.support.spelling import brief, option, setting, some
 
 _SUMMARY = re.compile(
     r"(grand |sub-?)?(totals?|totale|totaal|sum|summe|gesamt|mean|average|median)( *:| \(.*\))?"
 )
 _LAST_ROWS = 5
+
+
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def is_empty(row: Row) -> bool:
@@ -51,24 +55,26 @@ def collect(rows: Iterable[Row], width: int, columns: dict[str, int], layout: La
         leading = next(cell for cell in row if not is_empty([cell]))
         kept.append([leading, *(row[j] if j < len(row) else "" for j in columns.values())])
         numbers.append(number)
+    notes = []
     if n_empty:
-        note(f"Passed over {n_empty:,} empty row{'s' * (n_empty > 1)}.")
+        notes.append(Note("empty rows", f"Passed over {counted(n_empty, 'empty row')}."))
     if uneven:
-        note(f"Dropped the data rows that do not have {width} fields: {some(uneven)}.")
+        text = f"Dropped the data rows that do not have {width} fields: {some(uneven)}."
+        notes.append(Note("uneven rows", text))
     frame = pd.DataFrame(kept, numbers, range(len(columns) + 1), dtype=object)
-    return Cells(frame.iloc[:, 1:].set_axis(list(columns), axis=1), frame[0])
+    return Cells(frame.iloc[:, 1:].set_axis(list(columns), axis=1), frame[0], notes=notes)
 
 
 def _uneven_error(row: Row, number: int, width: int, layout: Layout) -> ValueError:
     remedy = (
-        "if its last cells are empty, pass --uneven-rows pad"
+        f"if its last cells are empty, pass {setting('uneven_rows', 'pad')}"
         if len(row) < width
-        else "put quotes around cells that hold the separator, or name another with --delimiter"
+        else f"put quotes around cells that hold the separator, or set {option('delimiter')}"
     )
     return ValueError(
-        f"data row {number}, starting {brief(row[0])}, has {len(row)} field{'s' * (len(row) > 1)} "
-        f"where {width} are expected; {remedy}. To leave it out, pass {layout.skip_flag} "
-        f"{number}, or --uneven-rows drop for all such rows."
+        f"data row {number}, starting {brief(row[0])}, has {counted(len(row), 'field')} "
+        f"where {width} are expected; {remedy}. To leave it out, pass {layout.skipping(number)}, "
+        f"or {setting('uneven_rows', 'drop')} for all such rows."
     )
 
 
@@ -76,9 +82,10 @@ def skip(cells: Cells, layout: Layout) -> Cells:
     """Without the rows that the user named."""
     frame = cells.frame
     if absent := [number for number in layout.skip_rows if number not in frame.index]:
-        raise ValueError(f"{layout.skip_flag} names {some(absent)}, but there is no such data row.")
+        name = option(f"{layout.prefix}skip_rows")
+        raise ValueError(f"{name} names {some(absent)}, but there is no such data row.")
     if layout.skip_rows:
-        note(f"Left out data rows {some(layout.skip_rows)}.")
+        cells.notes.append(Note("skipped rows", f"Left out data rows {some(layout.skip_rows)}."))
         frame = frame.drop(index=list(layout.skip_rows))
     if frame.empty:
         raise ValueError("there is a header but no data rows; export it again.")
@@ -110,8 +117,9 @@ def refuse_sums(table: pd.DataFrame, layout: Layout) -> None:
     if layout.keep_all_rows or len(table) < 2 * _LAST_ROWS:
         return
     sums = []
-    for name, column in table.select_dtypes("float").items():
-        above, last = column.to_numpy()[:-1], column.iloc[-1]
+    for name, column in table.select_dtypes(["float", "int"]).items():
+        values = column.to_numpy(float, na_value=np.nan)
+        above, last = values[:-1], values[-1]
         above = above[np.isfinite(above)]
         # Columns that are centred or nearly empty can match their sum by chance.
         telling = np.count_nonzero(above) > 2 and abs(last) > 2 * np.abs(above).max()
@@ -126,8 +134,7 @@ def _is_number(cell: object) -> bool:
 
 
 def _not_data(numbers: list[int], what: str, layout: Layout) -> ValueError:
-    listed = ",".join(map(str, sorted({*layout.skip_rows, *numbers})))
     return ValueError(
         f"data row {some(numbers)} looks like a row of {what}; leave it out with "
-        f"{layout.skip_flag} {listed}, or pass --keep-all-rows if it is data."
+        f"{layout.skipping(*numbers)}, or pass {setting('keep_all_rows', True)} if it is data."
     )

@@ -33,7 +33,8 @@ class Column:
     def labels(self) -> list[str]:
         if self.levels is not None:
             return [f"{self.name}: {level}" for level in self.encoded_levels]
-        return [str(self.name)] + [f"{self.name}: {MISSING_LEVEL}"] * (self.fill is not None)
+        flag = [] if self.fill is None else [f"{self.name}: {MISSING_LEVEL}"]
+        return [str(self.name), *flag]
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,7 @@ def _learn(samples: list[Field], declared: bool, fill: bool) -> Column:
         pooled = np.fromiter({label: 0 for sample in samples for label in sample.levels[1]}, object)
         labels = pooled[label_order(pooled)].tolist()
     check_category(field.name, labels, sum(map(len, samples)), declared or field.is_categorical)
-    return Column(field.name, levels=(*labels, *[MISSING_LEVEL] * has_gaps))
+    return Column(field.name, levels=(*labels, MISSING_LEVEL) if has_gaps else tuple(labels))
 
 
 def _write_numbers(column: Column, field: Field, out: Floats, table: str) -> None:

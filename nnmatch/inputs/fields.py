@@ -1,31 +1,53 @@
-"""A table's columns, each converted at most once."""
+"""What a column is: numbers, times or labels. Every kind of table and file is judged here."""
 
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
+from datetime import time, timedelta
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pandas.api import types
 
+from nnmatch.inputs.arrow import arrow_column
 from nnmatch.support.arrays import Bools, Floats, Ints
 from nnmatch.support.spelling import brief
 
 _NUMERIC_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
+_TIME_KINDS = {"date", "datetime", "datetime64", "time", "timedelta", "timedelta64", "period"}
+_SECONDS_A_DAY = 86_400
+
+
+class CodedLabel(str):
+    """A value label from Stata or SPSS, which remembers the code that it stands for."""
+
+    code: Any
+
+    @classmethod
+    def of(cls, text: str, code: Any) -> "CodedLabel":
+        label = cls(text)
+        label.code = code
+        return label
 
 
 class Field:
-    """One column, as numbers or as labels. Nulls, NaN and blank text are its gaps."""
+    """One column, converted at most once. Nulls, NaN and blank text are its gaps.
+
+    A categorical column holds labels, whatever they look like. Dates, times and durations
+    count as numbers, in days.
+    """
 
     def __init__(self, column: pd.Series) -> None:
+        if isinstance(column.dtype, pd.ArrowDtype):
+            column = pd.Series(arrow_column(pa.array(column)).array, column.index, name=column.name)
         self.column, self.name, dtype = column, column.name, column.dtype
         self.is_categorical = isinstance(dtype, pd.CategoricalDtype)
         self._is_plain = isinstance(dtype, np.dtype) and dtype.kind in "fiub"
-        self.holds_numbers = self._is_plain or (
-            not (self.is_categorical or types.is_complex_dtype(dtype))
-            and (types.is_numeric_dtype(dtype) or types.infer_dtype(column) in _NUMERIC_KINDS)
-        )
+        kind = "floating" if self._is_plain else _kind_of(column)
+        self.is_time = kind in _TIME_KINDS
+        self.holds_numbers = self.is_time or kind in _NUMERIC_KINDS
 
     def __len__(self) -> int:
         return len(self.column)
@@ -35,6 +57,8 @@ class Field:
         """NaN in the gaps. This may be the table's own memory."""
         if self._is_plain:
             return np.asarray(self.column.values, np.float64)
+        if self.is_time:
+            return _days(self.column)
         return self.column.to_numpy(np.float64, na_value=np.nan)
 
     @cached_property
@@ -42,8 +66,11 @@ class Field:
         """Codes, with -1 in the gaps; and the labels that occur, in sorted or declared order."""
         codes, found = self._factorize()
         labels = found.tolist()
+        comparable = (
+            _days(pd.Series(found, dtype=found.dtype)) if self.is_time else np.asarray(found)
+        )
         if self.holds_numbers:
-            kept = np.flatnonzero(~np.isnan(np.asarray(found, np.float64)))
+            kept = np.flatnonzero(~np.isnan(np.asarray(comparable, np.float64)))
         else:
             kept = np.flatnonzero(
                 [not isinstance(label, str) or label.strip() != "" for label in labels]
@@ -51,7 +78,7 @@ class Field:
         if self.is_categorical:
             kept = kept[np.bincount(codes + 1, minlength=len(labels) + 1)[1:][kept] > 0]
         else:
-            kept = kept[label_order(np.asarray(found)[kept])]
+            kept = kept[label_order(comparable[kept])]
         recode = np.full(len(labels) + 1, -1)
         recode[kept] = np.arange(len(kept))
         return recode.take(codes), [labels[at] for at in kept.tolist()]
@@ -75,11 +102,42 @@ class Field:
             return values.codes.astype(np.int64), values.categories
         try:
             return pd.factorize(values if self._is_plain else self.column)
-        except (TypeError, NotImplementedError) as error:
+        except (TypeError, NotImplementedError, pa.ArrowException) as error:
             raise ValueError(
                 f"Column {brief(self.name)} holds lists or other nested values; "
                 "give each row one number or label."
             ) from error
+
+
+def _kind_of(column: pd.Series) -> str:
+    if isinstance(column.dtype, pd.ArrowDtype):
+        return "unknown"  # pandas has no type for it
+    if types.is_numeric_dtype(column.dtype) and not types.is_complex_dtype(column.dtype):
+        return "floating"
+    kind = types.infer_dtype(column)
+    # Among objects, a gap of another type (NaT among numbers, NaN among dates) hides the kind.
+    return types.infer_dtype(column.dropna()) if kind.startswith("mixed") else kind
+
+
+def _days(times: pd.Series) -> Floats:
+    """Dates count from the start of 1970, in UTC if they have a time zone."""
+    if isinstance(times.dtype, pd.DatetimeTZDtype):
+        times = times.dt.tz_convert(None)
+    if times.dtype.kind in "mM":
+        values = times.to_numpy()
+        lengths = values - np.datetime64(0, "D") if times.dtype.kind == "M" else values
+        return np.asarray(lengths / np.timedelta64(1, "D"), np.float64)
+    codes, distinct = pd.factorize(times)
+    seconds = np.array([*map(_seconds, distinct), np.nan])
+    return np.asarray(seconds[codes] / _SECONDS_A_DAY)
+
+
+def _seconds(moment: Any) -> float:
+    if isinstance(moment, time):
+        return 3600 * moment.hour + 60 * moment.minute + moment.second + moment.microsecond / 1e6
+    if isinstance(moment, timedelta | np.timedelta64):
+        return pd.Timedelta(moment).total_seconds()
+    return pd.Timestamp(moment.start_time if isinstance(moment, pd.Period) else moment).timestamp()
 
 
 def label_order(labels: Any) -> Ints:

@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
-from nnmatch.support.spelling import brief, some
+from nnmatch.inputs.arrow import from_polars, with_pandas_index
+from nnmatch.support.spelling import advice, brief, option, some
 
 
 def as_frame(data: Any, name: str = "data") -> pd.DataFrame:
     """A pandas view of a pandas, Polars or PyArrow table. Callers must not write to it."""
-    frame = data.to_pandas() if hasattr(type(data), "to_pandas") else data
+    frame = _in_pandas(data)
     if not isinstance(frame, pd.DataFrame):
         raise ValueError(
             f"{name} must be a pandas, Polars or PyArrow table in memory, not "
@@ -25,6 +27,14 @@ def as_frame(data: Any, name: str = "data") -> pd.DataFrame:
             f"{name} has {len(frame)} rows and {frame.shape[1]} columns; pass some data."
         )
     return frame
+
+
+def _in_pandas(data: Any) -> Any:
+    if isinstance(data, pa.Table | pa.RecordBatch):
+        return with_pandas_index(data)
+    if hasattr(type(data), "get_columns") and hasattr(type(data), "to_arrow"):
+        return from_polars(data)
+    return data.to_pandas() if hasattr(type(data), "to_pandas") else data
 
 
 def snapshot(data: Any) -> pd.DataFrame:
@@ -61,8 +71,8 @@ def aligned(data: Any, name: str, columns: Iterable[Hashable], named: bool) -> p
         lacking = [label for label in expected if label not in frame.columns]
         extra = [label for label in frame.columns if label not in expected]
         if lacking or extra:
-            faults = [f"lacks {some(lacking)}"] * bool(lacking)
-            faults += [f"adds {some(extra)}"] * bool(extra)
+            found = {"lacks": lacking, "adds": extra}
+            faults = [f"{verb} {some(labels)}" for verb, labels in found.items() if labels]
             raise ValueError(f"{name} {' and '.join(faults)}; give both tables the same columns.")
         require_columns(frame.columns, name, expected)
         return frame[expected]
@@ -80,16 +90,20 @@ def column_names(role: str, names: Any) -> tuple[Hashable, ...]:
         return ()
     listed = (names,) if isinstance(names, str) or not isinstance(names, Iterable) else tuple(names)
     if not all(isinstance(name, Hashable) for name in listed):
-        raise ValueError(f"{role} must be a list of column names, not {brief(names)}.")
+        raise ValueError(f"{_role(role)} must be a list of column names, not {brief(names)}.")
     if repeated := [name for name, count in Counter(listed).items() if count > 1]:
-        raise ValueError(f"{role} lists {some(repeated)} more than once; list each column once.")
+        raise ValueError(
+            f"{_role(role)} lists {some(repeated)} more than once; list each column once."
+        )
     return listed
 
 
 def require_columns(available: pd.Index, role: str, names: Iterable[Any]) -> None:
     for name in names:
         if not isinstance(name, Hashable):
-            raise ValueError(f"{role} must be the name of one column, not a {type(name).__name__}.")
+            raise ValueError(
+                f"{_role(role)} must be the name of one column, not a {type(name).__name__}."
+            )
         try:
             place = available.get_loc(name)
         except KeyError:
@@ -97,8 +111,12 @@ def require_columns(available: pd.Index, role: str, names: Iterable[Any]) -> Non
             near = get_close_matches(str(name).strip().lower(), spelled, n=1)
             hint = f"Did you mean {brief(spelled[near[0]])}?" if near else ""
             raise ValueError(
-                f"{role} names {brief(name)}, which is not a column. "
+                f"{_role(role)} names {brief(name)}, which is not a column. "
                 + (hint or f"The columns are {some(available, 12)}.")
             ) from None
         if not isinstance(place, int):
             raise ValueError(f"Several columns are named {brief(name)}; rename all but one.")
+
+
+def _role(name: str) -> str:
+    return advice(in_python=name, on_command_line=option(name))

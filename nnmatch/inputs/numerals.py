@@ -8,8 +8,9 @@ import pandas as pd
 import pyarrow as pa
 
 from nnmatch.support.arrays import Floats
-from nnmatch.support.spelling import brief
+from nnmatch.support.spelling import brief, setting
 
+TEXT = pd.StringDtype("pyarrow")
 _SYMBOLS = "$€£¥₹%"
 _SAMPLE = 1000
 
@@ -48,7 +49,7 @@ class Readings:
         raise ValueError(
             f"column {brief(self.text.name)} has {brief(example)} in data row "
             f"{self.text.index[differs][0]}, whose mark could be for decimals or for thousands; "
-            "pass --decimal point or --decimal comma."
+            f"pass {setting('decimal', 'point')} or {setting('decimal', 'comma')}."
         )
 
 
