@@ -15,6 +15,7 @@ from nnmatch.support.errors import (
 if TYPE_CHECKING:
     from nnmatch import datasets
     from nnmatch.api import compare, estimate_effect, match, report, weight
+    from nnmatch.files.reading import read
     from nnmatch.ratios.choice import AutoDensityRatio
     from nnmatch.ratios.deep import DeepDensityRatio
     from nnmatch.ratios.matching import MatchingDensityRatio
@@ -46,6 +47,7 @@ _HOMES = {
     "compare": "api",
     "estimate_effect": "api",
     "match": "api",
+    "read": "files.reading",
     "report": "api",
     "target_mean": "shift.target_mean",
     "weight": "api",
@@ -71,6 +73,7 @@ __all__ = [
     "datasets",
     "estimate_effect",
     "match",
+    "read",
     "report",
     "shift_report",
     "target_mean",
