@@ -33,7 +33,7 @@ def with_cell(table, cell):
 
 def with_refusals(table):
     labels = {"z": dict.fromkeys(range(90, 100), "Refused to answer this question")}
-    codes = (table.z + 20).mask(table.index < 10, table.index.to_series() + 90)
+    codes = table.survey.round(2).mask(table.index < 10, table.index.to_series() + 90)
     pyreadstat.write_dta(table.assign(z=codes), "t.dta", variable_value_labels=labels)
     return "t.dta"
 
