@@ -151,9 +151,9 @@ def _from_text(column: _Column) -> pd.Series | _Written:
     if (dates := read_dates(present, layout.date_order)) is not None:
         return dates
     counts = present.value_counts(sort=False)
-    if column.may_be_unused and is_identifier(len(counts), len(present)):
-        return column.text()
     _refuse_near_numbers(column, present, typed, dict(zip(counts.index, counts, strict=True)))
+    if column.may_be_unused and is_identifier(len(counts), len(present)):
+        return column.text()  # keys, in which letter case may matter
     return labels.categories(column.text(), layout.keep_case, notes)
 
 
@@ -216,7 +216,8 @@ def _refuse_near_numbers(
     if found.kind == "dates":
         raise refusal(
             found.alike[0],
-            f"but not every cell is a date in full; write each like 2024-12-31{accept}",
+            "but not every cell is a date in full, between the years 1678 and 2261; "
+            f"write each like 2024-12-31{accept}",
         )
     if (odd := odd_symbols(typed)).any():
         raise refusal(

@@ -12,12 +12,10 @@ _MONTH_BY_NAME = (
 )
 
 
-def read_dates(text: pd.Series, order: str | None) -> pd.Series | None:
+def read_dates(cells: pd.Series, order: str | None) -> pd.Series | None:
     """The dates, in UTC, if every cell is one and has its century. Otherwise None."""
-    if not all(
-        cells.str.fullmatch(f"(?:{_YEAR_FIRST}|{_YEAR_LAST}|{_MONTH_BY_NAME})").all()
-        for cells in (text.iloc[:100], text)
-    ):
+    text = cells.drop_duplicates()
+    if not text.str.fullmatch(f"(?:{_YEAR_FIRST}|{_YEAR_LAST}|{_MONTH_BY_NAME})").all():
         return None
     year_first = dict(zip(ORDERS, (r"\3-\2-\1\4", r"\3-\1-\2\4"), strict=True))
     readings = [
@@ -31,7 +29,7 @@ def read_dates(text: pd.Series, order: str | None) -> pd.Series | None:
             f"{text.index[differs][0]}, a date that can be read in two ways; pass "
             f"{' or '.join(setting('date_order', name) for name in ORDERS)}."
         )
-    return readings[0] if readings else None
+    return readings[0].take(pd.factorize(cells)[0]).set_axis(cells.index) if readings else None
 
 
 def _parse(text: pd.Series) -> pd.Series | None:

@@ -18,7 +18,7 @@ from nnmatch.support.spelling import brief, option, setting, some
 _ANSWERS = dict.fromkeys(["yes", "y", "true", "1"], "yes") | dict.fromkeys(
     ["no", "n", "false", "0"], "no"
 )
-_DECORATION = re.compile(r"</?[a-z][^>]*>|[*`]|(?<=[^\W\d])(?:[_. ]|-(?=\w))")
+_DECORATION = re.compile(r"</?[a-z][^>]*>|&[a-z]+;|[*`]|(?<=[^\W\d])(?:[_. ]|-(?=\w))")
 _NO_ANSWER = re.compile(
     r"\b(?:missing|refus\w+|declined|unknown|undetermined|inapplicable|skip(?:ped)?|dk|n/?a|niu"
     r"|(?:don\W?t|not) (?:know|answer|ask|appl|ascertain|record|report|stated)\w*"
