@@ -95,7 +95,7 @@ def test_as_keywords(fault):
     ("text", "call"),
     [
         (lambda z: z.astype(str), "pandas.to_numeric"),
-        (lambda z: z.astype(str).replace("nan", "n/a"), "pandas.to_numeric(..., errors='coerce')"),
+        (lambda z: z.astype(str).mask(z.isna(), "n/a"), "pandas.to_numeric(..., errors='coerce')"),
         (lambda z: pd.to_datetime(z, unit="D").dt.strftime("%Y-%m-%d"), "pandas.to_datetime"),
     ],
 )
