@@ -17,6 +17,7 @@ from python_calamine import CalamineWorkbook
 
 import nnmatch
 from nnmatch.cli import main
+from nnmatch.cli.loading import load
 from nnmatch.estimation.estimates import SCALES
 from nnmatch.files import writing
 from nnmatch.learners.outcome import MODELS
@@ -62,6 +63,11 @@ def assert_reports(printed, fit):
         (
             "--categorical x3 --sample-weight survey",
             {"categorical": "x3", "sample_weight": "survey"},
+        ),
+        ("--cluster school,region", {"cluster": ["school", "region"]}),
+        (
+            "--exact school --unmatched drop --n-matches 1",
+            {"exact": "school", "unmatched": "drop", "n_matches": 1},
         ),
         ("--cross-fit 2 --random-state 5", {"cross_fit": 2, "random_state": 5}),
         ("--adjust x1,region --sample-effect", {"adjust": ["x1", "region"], "sample_effect": True}),
@@ -211,6 +217,11 @@ def test_a_failed_write_costs_neither_the_result_nor_any_file(monkeypatch):
         ("--scheme ipw --pairs p.csv", 1, "--pairs is for matching"),
         ("--scheme ipww", 1, "'ipww' is neither a column of weights nor one of matching, ipw"),
         ("--sheet one", 1, "--sheet does not apply to t.csv"),
+        ("--event 3 --outcome event", 1, "--event 3 is not a value of 'event'"),
+        ("--event 1 --event 0", 1, "--event is given twice for 'y'"),
+        ("--outcome y,event --report r.html", 1, "--report is about one outcome"),
+        ("--outcome y,y_gaps --missing-outcome drop --weights w.csv", 1, "give one --outcome"),
+        ("--treatment region", 1, "as in --reference north"),
         ("--where x3>=2", 2, "is not COLUMN=VALUE"),
         ("--where region=east", 1, "--where east is not a value of 'region'; use one of 'north'"),
         ("--where d=0 --where key=0000 --where y=1", 1, "--where 1 is not a value of 'y'"),
@@ -250,21 +261,52 @@ def test_scheduler_says_how_to_install_dask(monkeypatch):
     assert "pip install 'nnmatch[dask]'" in run(f"{EFFECT} --scheduler unused", 1).stderr
 
 
-def test_scheduler_gives_the_in_memory_answer(data):
+ON_A_CLUSTER = [
+    "--treated 0 --outcome Y",
+    "--covariates site,code,day",
+    "--exact key --missing drop",
+    "--where region=NORTH --where region=west --where dose=0.1",
+    "--outcome status --event 2 --scale ratio",
+    "--treatment region --reference SOUTH",
+    "--outcome y,event",
+    "--cluster school,region",
+    "--scheme ipw",
+]
+
+
+@pytest.fixture(scope="module")
+def scheduler():
     distributed = pytest.importorskip("dask.distributed")
-    os.mkdir("parts")
-    data[:100].to_parquet("parts/0.parquet", index=False)
-    data[100:].to_parquet("parts/1.parquet", index=False)
-    line = f"{EFFECT} --metric standardized --n-matches 2 --treated 0 --outcome Y"
-    line = line.replace("t.csv", "parts")
     with distributed.LocalCluster(
         n_workers=1, processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None
     ) as cluster:
-        remote = f"{line} --scheduler {cluster.scheduler_address}"
-        there = facts(remote)
-        assert "run without --scheduler" in run(f"{remote} --cluster school", 1).stderr
-    here = facts(line)
-    assert there["conf_int"] == pytest.approx(here["conf_int"], rel=1e-9)
+        yield cluster.scheduler_address
+
+
+def intervals(printed):
+    members = printed.get("effects") or printed.get("outcomes") or [printed]
+    return [limit for member in members for limit in member["conf_int"]]
+
+
+@pytest.mark.parametrize("flags", ON_A_CLUSTER)
+def test_scheduler_gives_the_in_memory_answer(data, scheduler, flags):
+    table = data.assign(
+        day=pd.to_datetime(data.school, unit="D"),
+        dose=np.float32(np.where(data.index % 9, 0.1, 0.2)),
+        key=pd.array([None, *(10**18 + int(n) % 2 for n in data.school[1:])], "Int64"),
+        status=data.event + 1,
+        code=data.school % 3,
+        site=np.where(data.index < 100, data.school // 20, data.school // 10).astype(str),
+    )
+    os.mkdir("parts")
+    for number, part in enumerate([table[:100], table[100:]]):
+        part = part.astype({"site": "category", "code": "category"})
+        part.to_parquet(f"parts/{number}.parquet", index=False)
+    line = f"{EFFECT} --no-check-overlap {flags}".replace("t.csv", "parts")
+    if "--scheme" not in flags:
+        line += " --metric standardized --n-matches 2"
+    there = facts(f"{line} --scheduler {scheduler}")
+    assert intervals(there) == pytest.approx(intervals(facts(line)), rel=1e-9)
 
 
 @pytest.mark.parametrize(
@@ -363,3 +405,47 @@ def test_a_draft_is_in_an_ordinary_folder_and_keeps_the_old_files_permissions():
         assert draft.parent.stat().st_mode == Path("ordinary").stat().st_mode
         assert draft.stat().st_mode == before
     assert Path("old.csv").stat().st_mode == before
+
+
+@pytest.mark.parametrize("typed", ["Died", "died", "2", "2.0", "status=Died"])
+def test_the_event_is_named_by_label_or_code(data, typed):
+    data.assign(status=data.event + 1).to_stata(
+        "t.dta", value_labels={"status": {1: "Alive", 2: "Died"}}
+    )
+    line = f"{EFFECT} --outcome status --scale ratio".replace("t.csv", "t.dta")
+    assert "--event" in run(line, 1).stderr
+    right = facts(f"{EFFECT} --outcome event --scale ratio")
+    assert facts(f"{line} --event {typed}")["conf_int"] == pytest.approx(right["conf_int"])
+
+
+@pytest.mark.filterwarnings("ignore::nnmatch.NnmatchWarning")
+def test_several_arms(data):
+    line = f"{EFFECT} --treatment region --reference SOUTH"
+    roles = {"outcome": "y", "treatment": "region", "covariates": X, "outcome_model": "linear"}
+    fits = nnmatch.estimate_effect(data, reference="south", **roles)
+    printed = facts(f"{line} --by d --weights w.csv --pairs p.csv --report r.html")
+    for effect, arm in zip(printed["effects"], ["north", "west"], strict=True):
+        assert_reports(effect, fits[arm])
+    assert len(printed["subgroups"]) == 4
+    assert pd.read_csv("w.csv").weight.tolist() == pytest.approx(fits.design.weights.tolist())
+    assert run(line).stdout.strip() == fits.summary().strip()
+    assert facts(f"balance {STUDY} --treatment region --reference south")["balance"]
+    assert facts(line.replace("effect", "compare") + " --schemes ipw")["schemes"]
+
+
+def test_several_outcomes(data):
+    data.assign(status=data.event.map({0: "well", 1: "ill"})).to_csv("t.csv")
+    line = f"{EFFECT} --outcome y,status --event status=ill --by region"
+    fits = nnmatch.estimate_effect(data, outcome=["y", "event"], outcome_model="linear", **ROLES)
+    printed = facts(line)
+    for outcome, name in zip(printed["outcomes"], ["y", "event"], strict=True):
+        assert_reports(outcome, fits[name])
+        assert len(outcome["subgroups"]) == 3
+    assert printed["p_adjusted"] == pytest.approx(fits.to_frame().p_adjusted.tolist())
+    assert "status" in run(line).stdout
+
+
+def test_the_table_carries_its_variable_labels(data):
+    data.to_stata("t.dta", variable_labels={"x1": "Age", "x2": "Unused"})
+    table = load(Path("t.dta"), {"treatment": "d", "covariates": ("x1",)}).table
+    assert table.attrs["labels"] == {"x1": "Age"}

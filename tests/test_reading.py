@@ -18,7 +18,7 @@ from nnmatch.files import delimited
 from nnmatch.files.records import Layout, Wanted
 from nnmatch.files.table import column_names, read_table
 from nnmatch.files.values import level_meant
-from nnmatch.inputs.arms import treated_level
+from nnmatch.inputs.arms import Arms
 from nnmatch.support.spelling import spelled_as_flags
 
 ROWS = [
@@ -344,7 +344,7 @@ def test_a_labelled_treatment_is_named_by_label_or_code(survey, name, typed, lev
     column = read_table(survey, Wanted(groups=(name,)), Layout()).table[name]
     levels = list(column.cat.categories)
     meant = None if typed is None else level_meant(column, typed, "treated")
-    assert levels[treated_level(name, levels, meant)] == level
+    assert Arms.read(name, column.cat.codes.to_numpy(), levels, meant, None).labels[1] == level
 
 
 @pytest.mark.parametrize(

@@ -15,15 +15,12 @@ from nnmatch.files.records import Layout
 from nnmatch.files.subset import conditions, left_out_note
 from nnmatch.files.table import naming
 from nnmatch.files.values import levels_meant
-from nnmatch.designs.registry import MATCHING
 from nnmatch.support.spelling import option
 
 
 def effect(folder: Path, options: Options) -> None:
     address, as_json = options.pop("scheduler"), options.pop("json", False)
     allowed = conditions(options.pop("where", ()))
-    if options.pop("scheme", MATCHING).lower() != MATCHING:
-        raise ValueError("Only matching runs on a cluster; leave out --scheme or --scheduler.")
     in_memory = flags.READING + flags.UNIT + flags.EFFECT_OUTPUT + flags.WEIGHTS + flags.PAIRS
     if refused := ", ".join(map(option, flags.take(options, in_memory))):
         raise ValueError(f"{refused} cannot be used with --scheduler; leave out one or the other.")

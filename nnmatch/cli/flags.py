@@ -53,12 +53,22 @@ def _choice(name: str, choices: str, help: str, **more: Any) -> Flag:
     return _flag(name, help, type=click.Choice(choices.split(), case_sensitive=False), **more)
 
 
-def _listing(name: str, help: str, metavar: str = "COLUMNS", each: Any = str, **more: Any) -> Flag:
-    """Separated by commas, or repeated; a name that holds a comma goes in double quotes."""
+def _items(text: str) -> list[str]:
+    """A name that holds a comma goes in double quotes."""
+    (row,) = csv.reader([text], skipinitialspace=True)
+    return [item.strip() for item in row if item.strip()]
 
-    def split(values: tuple[str, ...]) -> tuple[Any, ...]:
-        rows = csv.reader(values, skipinitialspace=True)
-        return tuple(each(item.strip()) for row in rows for item in row if item.strip())
+
+def _one_or_list(text: str) -> str | list[str]:
+    names = _items(text)
+    return names[0] if len(names) == 1 else names
+
+
+def _listing(name: str, help: str, metavar: str = "COLUMNS", each: Any = str, **more: Any) -> Flag:
+    """Separated by commas, or repeated."""
+
+    def split(texts: tuple[str, ...]) -> tuple[Any, ...]:
+        return tuple(each(item) for text in texts for item in _items(text))
 
     return _flag(name, help, parse=split, multiple=True, metavar=metavar, **more)
 
@@ -132,13 +142,28 @@ def _check_overlap() -> Flag:
 
 def question(*, outcome_required: bool | None) -> Group:
     """With None, there is no outcome."""
-    outcome = _column("--outcome", "The outcome: numbers, or yes/no.", required=outcome_required)
+    outcome = [
+        _flag(
+            "--outcome",
+            "Numbers, or two values. The effect command takes several, as in cost,visits.",
+            parse=_one_or_list,
+            metavar="COLUMNS",
+            required=outcome_required,
+        ),
+        _flag(
+            "--event",
+            "The outcome's value that counts, unless it is 1, yes or true. Or COLUMN=VALUE.",
+            metavar="VALUE",
+            multiple=True,
+        ),
+    ]
     return _section(
         "The question",
-        *([] if outcome_required is None else [outcome]),
-        _column("--treatment", "The treatment: two values.", required=True),
+        *([] if outcome_required is None else outcome),
+        _column("--treatment", "Two values, or more with --reference.", required=True),
         _listing("--covariates", "What to adjust for, as in age,sex,income.", required=True),
         _flag("--treated", "The treated value, unless it is 1, yes or true.", metavar="VALUE"),
+        _flag("--reference", "The arm that the others are compared with.", metavar="VALUE"),
         _choice("--estimand", "ATE ATT ATC ATO", "Whose effect. [default: ATE, everyone's]"),
         _categorical(),
         _column("--sample-weight", "Survey weights."),
@@ -162,6 +187,7 @@ def design(*, several: bool = False) -> Group:
         _n_matches(),
         _choice("--metric", f"auto {' '.join(_METRICS)} propensity", "The matching distance."),
         _listing("--exact", "Columns on which matches must agree."),
+        _choice("--unmatched", "raise drop", "For exact cells with no partner. [default: raise]"),
         _flag("--caliper", "The largest distance, in the units of --metric.", type=float),
         _flag(
             "--trim", "Keep propensities within 0.1,0.9, or 'crump'.", parse=_trim, metavar="RULE"
@@ -173,14 +199,14 @@ def design(*, several: bool = False) -> Group:
 
 ESTIMATE = _section(
     "The estimate",
-    _outcome_model("auto after matching and deep, else none"),
+    _outcome_model("auto; none for --scheme none or your own weights"),
     _listing("--adjust", "The outcome model's columns. [default: the covariates]"),
     _choice("--variance", "auto influence abadie-imbens", "[default: auto]"),
     _flag("--variance-neighbors", "For abadie-imbens; 0 is a constant. [default: 2]", type=int),
     _switch("--sample-effect", "Target these units, not their population."),
     _flag("--cross-fit", "Use the cross-fitted estimator.", type=int, metavar="FOLDS"),
     _choice("--scale", "difference ratio odds-ratio", "[default: difference]"),
-    _column("--cluster", "Labels for a cluster-robust standard error."),
+    _listing("--cluster", "Rows that agree on all of these are one cluster."),
     _choice("--missing-outcome", "raise drop weight", "For gaps in the outcome. [default: raise]"),
 )
 

@@ -11,7 +11,7 @@ import pandas as pd
 from nnmatch.cli import flags
 from nnmatch.cli.messages import note, tell
 from nnmatch.cli.outputs import Outputs
-from nnmatch.designs.schemes import SCHEMES
+from nnmatch.designs.registry import NAMES
 from nnmatch.files.columns import as_text
 from nnmatch.files.gaps import own_codes, without_words
 from nnmatch.files.header import MissingColumnsError
@@ -28,8 +28,7 @@ COVARIATES = ("covariates", "adjust")
 AMOUNTS = ("outcome", "sample_weight")
 GROUPS = ("exact", "treatment", "cluster", "by")
 # The options that name a value, each with the option that names its column.
-VALUES = {"treated": "treatment", "reference": "treatment", "event": "outcome"}
-_SCHEMES = tuple(dict.fromkeys(["matching", *SCHEMES]))
+VALUES = {"treated": "treatment", "reference": "treatment"}
 
 
 def load(file: Path, options: Options, *, clusters_by_id: bool = False) -> Loaded:
@@ -44,7 +43,7 @@ def load(file: Path, options: Options, *, clusters_by_id: bool = False) -> Loade
         if unknown := [name for name in _own_weights(options) if name in lacking]:
             raise ValueError(
                 f"The scheme {brief(unknown[0])} is neither a column of weights nor one of "
-                f"{', '.join(_SCHEMES)}."
+                f"{', '.join(NAMES)}."
             ) from None
         raise
     tell(loaded.notes)
@@ -59,6 +58,7 @@ def wanted_columns(options: Options) -> Wanted:
     amounts = (*_named(options, *AMOUNTS), *_own_weights(options))
     # A column in which a value is named keeps its labels, so that the value can be one of them.
     with_levels = _named(options, *(VALUES[name] for name in VALUES if name in options))
+    with_levels += tuple(_events(options))
     amounts = tuple(name for name in amounts if name not in with_levels)
     labels = _named(options, *GROUPS) + with_levels
     groups = [name for name in labels if name not in covariates + amounts]
@@ -69,17 +69,12 @@ def wanted_columns(options: Options) -> Wanted:
 def resolve_values(options: Options, column: Callable[[str], pd.Series]) -> None:
     """Replace each typed value by the one in its column that it means."""
     for name, role in VALUES.items():
-        if name not in options:
-            continue
-        if not (names := _named(options, role)):
-            raise ValueError(f"--{name} needs an --{role}; name one, or leave it out.")
-        level, *others = (level_meant(column(each), options[name], name) for each in names)
-        if any(other != level for other in others):
-            raise ValueError(
-                f"--{name} {options[name]} is coded in different ways in the columns of --{role}; "
-                "code them alike, or run one at a time."
-            )
-        options[name] = level
+        if name in options:
+            options[name] = level_meant(column(options[role]), options[name], name)
+    events = {n: level_meant(column(n), text, "event") for n, text in _events(options).items()}
+    if events:
+        is_list = isinstance(options["outcome"], list)
+        options["event"] = events if is_list else events[options["outcome"]]
 
 
 def check_key(name: str | None, outputs: Outputs) -> str | None:
@@ -103,8 +98,26 @@ def _named(options: Options, *roles: str) -> tuple[str, ...]:
     return tuple(name for names in given for name in ([names] if isinstance(names, str) else names))
 
 
+def _events(options: Options) -> dict[str, str]:
+    """By outcome, the value typed for it: as COLUMN=VALUE, or else as VALUE for them all."""
+    outcomes, typed = _named(options, "outcome"), options.get("event", ())
+    if typed and not outcomes:
+        raise ValueError("--event needs an --outcome; name one, or leave it out.")
+    events: dict[str, str] = {}
+    for text in typed:
+        name, equals, value = text.partition("=")
+        given = {name: value} if equals and name in outcomes else dict.fromkeys(outcomes, text)
+        if twice := sorted(given.keys() & events.keys()):
+            raise ValueError(
+                f"--event is given twice for {brief(twice[0])}; give each outcome one, as in "
+                "--event COLUMN=VALUE."
+            )
+        events |= given
+    return events
+
+
 def _own_weights(options: Options) -> list[str]:
-    return [name for name in _named(options, "scheme", "schemes") if name.lower() not in _SCHEMES]
+    return [name for name in _named(options, "scheme", "schemes") if name.lower() not in NAMES]
 
 
 def _cluster_by_id(table: pd.DataFrame, keys: pd.Series, layout: Layout, options: Options) -> None:
@@ -116,7 +129,7 @@ def _cluster_by_id(table: pd.DataFrame, keys: pd.Series, layout: Layout, options
     if name not in table:
         units = pd.factorize(known.reindex(table.index), sort=True)[0]
         table[name] = np.where(units < 0, -table.index, units)
-    options["cluster"] = name
+    options["cluster"] = (name,)
     note(
         f"--id {brief(name)} repeats ({known.nunique():,} values in {len(known):,} rows), so it is "
         "the cluster for standard errors; --cluster names another."

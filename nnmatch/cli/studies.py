@@ -1,38 +1,36 @@
 """`effect`, `balance` and `compare`: read the file, call the library, show and write."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import nnmatch
 from nnmatch.cli import flags
 from nnmatch.cli.loading import Options, check_key, load, write_row_weights
 from nnmatch.cli.outputs import Outputs, Writer
 from nnmatch.cli.printing import records, show_json, show_text
+from nnmatch.designs.registry import MATCHING, MATCHING_OPTIONS
 from nnmatch.files.table import Loaded
 from nnmatch.files.writing import write_pairs
-from nnmatch.designs.registry import MATCHING, MATCHING_OPTIONS
 from nnmatch.support.spelling import option
 
 
 def effect(file: Path, options: Options, call: str) -> None:
-    as_json, is_matching = options.pop("json", False), _is_matching(options)
-    outputs = Outputs.take(options, [file])
+    as_json, outputs = options.pop("json", False), Outputs.take(options, [file])
+    _check_outputs(options, outputs)
     loaded = load(file, options, clusters_by_id=True)
-    by = options.pop("by", None)
-    if is_matching:
-        fit = nnmatch.estimate_effect(loaded.table, **options)
-    else:
-        outcome, estimate = options.pop("outcome"), flags.take(options, flags.ESTIMATE)
-        fit = nnmatch.weight(loaded.table, **options).estimate_effect(outcome, **estimate)
+    by, outcome = options.pop("by", None), options["outcome"]
+    fit = nnmatch.estimate_effect(loaded.table, **options)
+    by_outcome = [fit[name] for name in outcome] if isinstance(outcome, list) else [fit]
 
     def show() -> None:
         subgroups = []
         try:
             if by is not None:
-                subgroups.append(fit.by(by))
+                subgroups = [each.by(by) for each in by_outcome]
         finally:  # subgroups that fail do not cost the estimate
             if as_json:
-                more = {"subgroups": records(subgroups[0])} if subgroups else {}
-                show_json(fit.to_dict() | more)
+                show_json(_with_subgroups(fit.to_dict(), subgroups))
             else:
                 show_text(fit.summary(), *subgroups)
 
@@ -45,10 +43,12 @@ def effect(file: Path, options: Options, call: str) -> None:
 
 def balance(file: Path, options: Options) -> None:
     as_json, terms = options.pop("json", False), flags.take(options, flags.BALANCE_OUTPUT)
-    is_matching, outputs = _is_matching(options), Outputs.take(options, [file])
+    outputs = Outputs.take(options, [file])
+    _check_outputs(options, outputs)
     check_key(options.get("id"), outputs)
+    make_design = _design_call(options)
     loaded = load(file, options)
-    design = (nnmatch.match if is_matching else nnmatch.weight)(loaded.table, **options)
+    design = make_design(loaded.table, **options)
     tables = {"balance": design.balance(**terms), "overlap": design.overlap()}
 
     def show() -> None:
@@ -75,13 +75,38 @@ def compare(file: Path, options: Options) -> None:
 
 
 def _is_matching(options: Options) -> bool:
-    if options.get("scheme", MATCHING).lower() == MATCHING:
+    return str(options.get("scheme", MATCHING)).lower() == MATCHING
+
+
+def _design_call(options: Options) -> Callable[..., "nnmatch.Design"]:
+    if _is_matching(options):
         options.pop("scheme", None)
-        return True
-    for name in (*MATCHING_OPTIONS, "pairs"):
+        return nnmatch.match
+    for name in MATCHING_OPTIONS:
         if name in options:
             raise ValueError(f"{option(name)} is for matching; leave out it or --scheme.")
-    return False
+    return nnmatch.weight
+
+
+def _check_outputs(options: Options, outputs: Outputs) -> None:
+    """Refuse before the work starts the files that could not be made after it."""
+    if "pairs" in outputs.paths and not _is_matching(options):
+        raise ValueError("--pairs is for matching; leave out it or --scheme.")
+    if not isinstance(options.get("outcome"), list):
+        return
+    if "report" in outputs.paths:
+        raise ValueError("--report is about one outcome; give one --outcome, or leave it out.")
+    if outputs.copy_identifiers and options.get("missing_outcome") == "drop":
+        raise ValueError(
+            "With --missing-outcome drop each outcome has its own weights and pairs; "
+            "give one --outcome to write them."
+        )
+
+
+def _with_subgroups(facts: dict[str, Any], subgroups: list[Any]) -> dict[str, Any]:
+    for of_outcome, table in zip(facts.get("outcomes", [facts]), subgroups, strict=False):
+        of_outcome["subgroups"] = records(table)
+    return facts
 
 
 def _design_writers(design: "nnmatch.Design", loaded: Loaded) -> dict[str, Writer]:

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from nnmatch.inputs.arrow import from_polars, with_pandas_index
-from nnmatch.support.spelling import advice, brief, option, some
+from nnmatch.support.spelling import brief, option, some
 
 
 def as_frame(data: Any, name: str = "data") -> pd.DataFrame:
@@ -90,10 +90,10 @@ def column_names(role: str, names: Any) -> tuple[Hashable, ...]:
         return ()
     listed = (names,) if isinstance(names, str) or not isinstance(names, Iterable) else tuple(names)
     if not all(isinstance(name, Hashable) for name in listed):
-        raise ValueError(f"{_role(role)} must be a list of column names, not {brief(names)}.")
+        raise ValueError(f"{option(role, '')} must be a list of column names, not {brief(names)}.")
     if repeated := [name for name, count in Counter(listed).items() if count > 1]:
         raise ValueError(
-            f"{_role(role)} lists {some(repeated)} more than once; list each column once."
+            f"{option(role, '')} lists {some(repeated)} more than once; list each column once."
         )
     return listed
 
@@ -102,7 +102,7 @@ def require_columns(available: pd.Index, role: str, names: Iterable[Any]) -> Non
     for name in names:
         if not isinstance(name, Hashable):
             raise ValueError(
-                f"{_role(role)} must be the name of one column, not a {type(name).__name__}."
+                f"{option(role, '')} must be the name of one column, not a {type(name).__name__}."
             )
         try:
             place = available.get_loc(name)
@@ -111,12 +111,8 @@ def require_columns(available: pd.Index, role: str, names: Iterable[Any]) -> Non
             near = get_close_matches(str(name).strip().lower(), spelled, n=1)
             hint = f"Did you mean {brief(spelled[near[0]])}?" if near else ""
             raise ValueError(
-                f"{_role(role)} names {brief(name)}, which is not a column. "
+                f"{option(role, '')} names {brief(name)}, which is not a column. "
                 + (hint or f"The columns are {some(available, 12)}.")
             ) from None
         if not isinstance(place, int):
             raise ValueError(f"Several columns are named {brief(name)}; rename all but one.")
-
-
-def _role(name: str) -> str:
-    return advice(in_python=name, on_command_line=option(name))
