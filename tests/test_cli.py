@@ -89,6 +89,7 @@ def test_effect_passes_each_flag_on(data, flags, options):
 
 
 @pytest.mark.parametrize("scheme", ["ipw", "overlap", "survey"])
+@pytest.mark.filterwarnings("ignore::nnmatch.CovariateWarning")
 def test_weighting_keeps_its_own_defaults(data, scheme):
     fit = nnmatch.weight(data, scheme=scheme, **ROLES).estimate_effect("y")
     assert_reports(facts(f"effect {STUDY} --outcome y --scheme {scheme}"), fit)

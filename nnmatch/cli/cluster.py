@@ -37,12 +37,12 @@ def effect(folder: Path, options: Options) -> None:
     if declared := [name for name in wanted.covariates if spelled[name] in categories]:
         options["categorical"] = tuple(dict.fromkeys([*options.get("categorical", ()), *declared]))
     with Client(address):  # type: ignore[no-untyped-call]
-        # Workers have their own working directories. Plain types would merge long keys by a gap.
+        # Workers have their own working directories. Beside a gap, long keys must not be floats.
         data = dd.read_parquet(
             str(folder.resolve()),
             columns=list(spelled.values()),
             index=False,
-            dtype_backend="numpy_nullable",
+            arrow_to_pandas={"integer_object_nulls": True},
         )
         data = _subset(data.rename(columns={own: name for name, own in spelled.items()}), allowed)
         resolve_values(options, lambda name: _distinct(data[name]))
