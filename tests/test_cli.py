@@ -354,6 +354,12 @@ def test_reweight_takes_both_samples_from_one_file(data):
     assert [printed["n_source"], printed["n_target"]] == np.bincount(data.d).tolist()
 
 
+def test_reweight_refuses_dates_against_serial_numbers(data):
+    data.assign(day=pd.to_datetime(data.school, unit="D")).to_csv("s.csv")
+    data.assign(day=data.school + 25_569).to_csv("u.csv")
+    assert "one type in both" in run("reweight s.csv u.csv --covariates x1,day", 1).stderr
+
+
 def test_an_id_that_repeats_is_the_cluster(data):
     plain, clustered = facts(EFFECT), facts(f"{EFFECT} --cluster school")
     result = run(f"{EFFECT} --id school --json")

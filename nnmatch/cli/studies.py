@@ -9,7 +9,8 @@ from nnmatch.cli import flags
 from nnmatch.cli.loading import Options, check_key, load, write_row_weights
 from nnmatch.cli.outputs import Outputs, Writer
 from nnmatch.cli.printing import records, show_json, show_text
-from nnmatch.designs.registry import MATCHING, MATCHING_OPTIONS
+from nnmatch.designs.options import MATCHING
+from nnmatch.designs.registry import MATCHING_OPTIONS
 from nnmatch.files.table import Loaded
 from nnmatch.files.writing import write_pairs
 from nnmatch.support.spelling import option

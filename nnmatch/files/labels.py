@@ -10,7 +10,8 @@ import pandas as pd
 from nnmatch.files.header import fold, tidy
 from nnmatch.files.records import listing
 from nnmatch.files.values import number_in
-from nnmatch.inputs.fields import CodedLabel
+from nnmatch.inputs.columns import refuse_times_beside_numbers
+from nnmatch.inputs.fields import CodedLabel, Field
 from nnmatch.support.errors import CovariateWarning
 from nnmatch.support.notes import Note
 from nnmatch.support.spelling import brief, option, setting, some
@@ -157,7 +158,9 @@ def align(
     notes: list[Note] = []
     for name in target.columns:
         pair = [source[name], target[name]]
-        kinds = [isinstance(column.dtype, pd.CategoricalDtype) for column in pair]
+        fields = [Field(column) for column in pair]
+        refuse_times_beside_numbers(fields)
+        kinds = [field.is_categorical for field in fields]
         if all(kinds) or (name in declared and not any(kinds)):
             both = pd.concat([whole(column).astype("string") for column in pair], ignore_index=True)
             levels = categories(both, keep_case, notes).array

@@ -60,6 +60,15 @@ def yes_or_no(labels: list[Any]) -> list[bool] | None:
     return None
 
 
+def refuse_times_beside_numbers(samples: list[Field]) -> None:
+    """One column of several tables. Numbers may count days from any start, as Excel's do."""
+    if len({field.is_time for field in samples}) > 1:
+        raise ValueError(
+            f"Column {brief(samples[0].name)} holds dates or times in one table and not in the "
+            "other; give it one type in both."
+        )
+
+
 def is_identifier(n_labels: int, n_rows: int) -> bool:
     return n_labels >= _FEW_LABELS and n_labels > n_rows / 2
 

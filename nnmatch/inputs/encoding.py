@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nnmatch.inputs.columns import check_category
+from nnmatch.inputs.columns import check_category, refuse_times_beside_numbers
 from nnmatch.inputs.fields import Field, Fields, label_order
 from nnmatch.inputs.gaps import unfilled_error
 from nnmatch.support.arrays import Bools, Floats, Ints
@@ -93,6 +93,7 @@ class Encoding:
 
 
 def _learn(samples: list[Field], declared: bool, fill: bool) -> Column:
+    refuse_times_beside_numbers(samples)
     field = samples[0]
     has_gaps = fill and bool(field.gaps.any())
     if field.holds_numbers and not declared:
