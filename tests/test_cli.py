@@ -271,7 +271,6 @@ ON_A_CLUSTER = [
     "--treatment region --reference SOUTH",
     "--outcome y,event",
     "--cluster school,region",
-    "--scheme ipw",
 ]
 
 
@@ -282,6 +281,12 @@ def scheduler():
         n_workers=1, processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None
     ) as cluster:
         yield cluster.scheduler_address
+
+
+def test_what_a_cluster_lacks_is_refused_in_terms_of_flags(data, scheduler):
+    data.to_parquet("t.parquet")
+    line = f"{EFFECT} --scheme ipw --scheduler {scheduler}".replace("t.csv", "t.parquet")
+    assert "run without --scheduler" in run(line, 1).stderr
 
 
 def intervals(printed):
@@ -303,9 +308,8 @@ def test_scheduler_gives_the_in_memory_answer(data, scheduler, flags):
     for number, part in enumerate([table[:100], table[100:]]):
         part = part.astype({"site": "category", "code": "category"})
         part.to_parquet(f"parts/{number}.parquet", index=False)
-    line = f"{EFFECT} --no-check-overlap {flags}".replace("t.csv", "parts")
-    if "--scheme" not in flags:
-        line += " --metric standardized --n-matches 2"
+    chosen = "--no-check-overlap --metric standardized --n-matches 2"
+    line = f"{EFFECT} {chosen} {flags}".replace("t.csv", "parts")
     there = facts(f"{line} --scheduler {scheduler}")
     assert intervals(there) == pytest.approx(intervals(facts(line)), rel=1e-9)
 
