@@ -12,9 +12,8 @@ from nnmatch.cli.messages import tell
 from nnmatch.cli.printing import show_json, show_text
 from nnmatch.files import parquet
 from nnmatch.files.records import Layout
-from nnmatch.files.subset import conditions, left_out_note
+from nnmatch.files.subset import conditions, left_out_note, meant_levels, rows_holding
 from nnmatch.files.table import naming
-from nnmatch.files.values import levels_meant
 from nnmatch.support.spelling import option
 
 
@@ -56,12 +55,11 @@ def effect(folder: Path, options: Options) -> None:
 def _subset(data: Any, allowed: dict[str, list[str]]) -> Any:
     if not allowed:
         return data
-    kept = data
-    for name, values in allowed.items():
-        distinct = _distinct(data[name])
-        levels = [level for value in values for level in levels_meant(distinct, value, "where")]
-        kept = kept[kept[name].isin(levels)]
-    tell([left_out_note(len(kept), len(data), "where")])
+    levels = meant_levels(allowed, lambda name: _distinct(data[name]), "where")
+    # Dask's own filters go wrong when it fuses partitions, so each one is filtered by itself.
+    kept = data.map_partitions(lambda part: part[rows_holding(part, levels)], meta=data)
+    n_kept, n_rows = (int(frame.map_partitions(len).sum().compute()) for frame in (kept, data))
+    tell([left_out_note(n_kept, n_rows, "where")])
     return kept
 
 
