@@ -389,7 +389,7 @@ def test_rows_without_an_id_are_units_of_their_own(data):
 @pytest.mark.parametrize("gap", [None, 10**18])
 def test_long_keys_are_written_exactly(data, ending, gap):
     keys = [gap, *range(10**18 + 1, 10**18 + len(data))]
-    data.assign(key=pd.array(keys, "Int64")).to_parquet("t.parquet")
+    data.assign(key=pd.Series(keys, dtype=object)).to_parquet("t.parquet")
     run(f"balance t.parquet --treatment d --covariates x1 --id key --weights w.{ending}")
     assert list(map(int, nnmatch.read(f"w.{ending}", id="key").key[1:])) == keys[1:]
 

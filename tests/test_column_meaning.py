@@ -58,8 +58,10 @@ def test_a_category_with_digit_labels_stays_a_category(data, carry, labels):
 
 @pytest.mark.parametrize("carry", [*CARRIERS, through_csv])
 @pytest.mark.parametrize(("start", "dtype"), [(10**18, "Int64"), (2**63, "UInt64")])
-def test_long_keys_stay_apart_beside_a_gap(data, carry, start, dtype):
-    keys = pd.array([None, *(start + int(code) % 2 for code in data.x3[1:])], dtype)
+@pytest.mark.parametrize("shift", [0, 1])  # pandas looks only at the first of the largest keys
+def test_long_keys_stay_apart_beside_a_gap(data, carry, start, dtype, shift):
+    keys = pd.Series([start + int(code + shift) % 2 for code in data.x3], dtype=dtype)
+    keys[0] = pd.NA
     chosen = {"exact": "z", "missing": "drop"}
     short = data.assign(z=(data.x3 % 2).mask(data.index == 0))
     assert_same(effect(carry(data.assign(z=keys)), **chosen), effect(short, **chosen))

@@ -50,7 +50,8 @@ def arrow_column(column: Any) -> pd.Series:
     if pa.types.is_nested(kind):
         return converted
     if pa.types.is_integer(kind) and column.null_count and _passes_floats(column):
-        return converted.astype("UInt64" if pa.types.is_unsigned_integer(kind) else "Int64")
+        exact = pd.UInt64Dtype() if pa.types.is_unsigned_integer(kind) else pd.Int64Dtype()
+        return pd.Series(column.to_pandas(types_mapper=lambda _: exact))
     with suppress(pa.ArrowException, ValueError, LookupError):
         if pa.types.is_dictionary(kind):
             column = column.cast(pa.dictionary(pa.int32(), kind.value_type, kind.ordered))
