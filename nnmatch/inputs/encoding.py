@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from nnmatch.inputs.columns import check_category
+from nnmatch.inputs.columns import check_category, refuse_times_beside_numbers
 from nnmatch.inputs.fields import Field, Fields, label_order
 from nnmatch.inputs.gaps import unfilled_error
 from nnmatch.support.arrays import Bools, Floats, Ints
@@ -33,7 +33,8 @@ class Column:
     def labels(self) -> list[str]:
         if self.levels is not None:
             return [f"{self.name}: {level}" for level in self.encoded_levels]
-        return [str(self.name)] + [f"{self.name}: {MISSING_LEVEL}"] * (self.fill is not None)
+        flag = [] if self.fill is None else [f"{self.name}: {MISSING_LEVEL}"]
+        return [str(self.name), *flag]
 
 
 @dataclass(frozen=True)
@@ -92,6 +93,7 @@ class Encoding:
 
 
 def _learn(samples: list[Field], declared: bool, fill: bool) -> Column:
+    refuse_times_beside_numbers(samples)
     field = samples[0]
     has_gaps = fill and bool(field.gaps.any())
     if field.holds_numbers and not declared:
@@ -104,7 +106,7 @@ def _learn(samples: list[Field], declared: bool, fill: bool) -> Column:
         pooled = np.fromiter({label: 0 for sample in samples for label in sample.levels[1]}, object)
         labels = pooled[label_order(pooled)].tolist()
     check_category(field.name, labels, sum(map(len, samples)), declared or field.is_categorical)
-    return Column(field.name, levels=(*labels, *[MISSING_LEVEL] * has_gaps))
+    return Column(field.name, levels=(*labels, MISSING_LEVEL) if has_gaps else tuple(labels))
 
 
 def _write_numbers(column: Column, field: Field, out: Floats, table: str) -> None:
