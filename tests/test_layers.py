@@ -3,6 +3,7 @@
 import ast
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -56,6 +57,19 @@ def test_a_module_imports_only_from_its_layer_and_those_before(path):
         if top == "nnmatch" and rest and rest[0] in LAYERS and (layer, rest[0]) not in HAND_OVERS:
             assert LAYERS.index(rest[0]) <= LAYERS.index(layer), rest
         assert layer in HOMES.get(top, LAYERS), top
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    """`Effect` names `Design` for type checkers alone, which is no import at run time."""
+    names = {
+        ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): path for path in MODULES
+    }
+    graph = {}
+    for name, path in names.items():
+        dotted = (".".join(parts[:end]) for parts in imports(path) for end in (len(parts), -1))
+        graph[name] = set(dotted) & names.keys()
+    graph["nnmatch.results.effect"].remove("nnmatch.results.design")
+    assert len(list(TopologicalSorter(graph).static_order())) == len(names)
 
 
 def test_importing_the_package_loads_nothing_heavy():
