@@ -64,7 +64,7 @@ def _refuse_short_strata(sample: Sample, estimand: Estimand, arm: int, least: in
     short = np.flatnonzero((_askers(sample, estimand, arm) > 0) & (pools < least))
     if not len(short):
         return
-    named = sorted(f"{sample.strata.describe(at)} has {pools[at]}" for at in short)
+    named = sorted(f"{sample.strata.describe(at)} has {pools[at]}" for at in short.tolist())
     listed, donors, fewest = "; ".join(named[:5]), sample.arms.units(arm), pools[short].min()
     if fewest:
         problem = f"{setting('n_matches', least)} exceeds the {donors}"

@@ -64,5 +64,6 @@ def read_scheme(table: pd.DataFrame, scheme: Any) -> dict[str, Any]:
     """The design options that a scheme's name, or the user's own weights, stand for."""
     is_name = isinstance(scheme, str) and scheme.lower() in NAMES
     if is_name or (np.ndim(scheme) == 0 and scheme not in list(table.columns)):
-        return {"scheme": choose("scheme", scheme, NAMES, "a column or array of your own weights")}
+        name = choose("scheme", scheme, NAMES, "a column or array of your own weights")
+        return {"scheme": name, "own_weights": None}
     return {"scheme": OWN_WEIGHTS, "own_weights": read_own_weights(table, scheme)}

@@ -21,7 +21,7 @@ def trim(sample: Sample, estimand: Estimand, model: Propensity, rule: Rule) -> t
         kept = (low <= model.score) & (model.score <= high)
         bounds = f"a propensity from {low:.3g} to {high:.3g}"
     elif isinstance(rule, tuple):
-        kept = ((rule[0] <= model.chances) & (model.chances <= rule[1])).all(axis=0)
+        kept = (rule[0] <= model.chances.min(axis=0)) & (model.chances.max(axis=0) <= rule[1])
         bounds = f"every arm's propensity from {rule[0]:.3g} to {rule[1]:.3g}"
     else:
         floor = _crump_floor(closeness, sample.survey)

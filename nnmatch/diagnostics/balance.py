@@ -54,7 +54,7 @@ class ArmMoments:
         own = 0.0 if estimand.population is None else variances[estimand.population]
         variance = np.where(own > 1e-14, own, variances.mean(axis=0))
         gaps = self.means[:, 1] - self.means[:, 0] if len(variances) == 2 else np.ptp(self.means, 1)
-        return gaps / np.sqrt(np.where(variance == 0, 1, variance))  # type: ignore[no-any-return]
+        return gaps / np.sqrt(np.where(variance == 0, 1, variance))
 
     def to_frame(self, estimand: Estimand) -> pd.DataFrame:
         """Columns are named `statistic_stage`."""

@@ -10,7 +10,7 @@ from nnmatch.inputs.arms import Estimand
 from nnmatch.inputs.redundancy import EXAMINED_ROWS
 from nnmatch.inputs.sample import Sample
 from nnmatch.learners.folds import mean_over_equal_rows
-from nnmatch.support.arrays import Bools, Floats, blocks
+from nnmatch.support.arrays import Bools, Floats, Ints, blocks
 from nnmatch.support.blocks import Range, add_up, gathered
 from nnmatch.support.errors import CovariateWarning, OverlapError, OverlapWarning
 from nnmatch.support.notes import Note, Notes
@@ -135,7 +135,7 @@ def one_arm_levels(sample: Sample, estimand: Estimand, target: Floats) -> Notes:
 
     is_level = covariates.encoding.is_level
     found: dict[bool, list[str]] = {True: [], False: []}  # by whether it is beyond chance
-    for at, column in enumerate(columns):
+    for at, column in enumerate(columns.tolist()):
         sides = [(_value_name(sample, column, span.high[at], True), high[at], high_in_target[at])]
         if not is_level[column]:
             name = _value_name(sample, column, span.low[at], False)
@@ -161,13 +161,13 @@ def one_arm_levels(sample: Sample, estimand: Estimand, target: Floats) -> Notes:
 
 def _high_counts(
     values: Floats, high: Floats, members: Bools, in_target: Bools
-) -> tuple[Floats, Floats, int]:
+) -> tuple[Ints, Ints, int]:
     """Of two-valued columns: the rows at the higher value, by arm and in the target."""
     groups = np.vstack([members, in_target]).astype(np.float32)
     counts = np.zeros((len(values), len(groups)), np.int64)
     for rows in blocks(values.shape[1], len(values), least=4096):
         counts += ((values[:, rows] == high[:, None]) @ groups[:, rows].T).astype(np.int64)
-    return counts[:, :-1], counts[:, -1], np.count_nonzero(in_target)
+    return counts[:, :-1], counts[:, -1], int(np.count_nonzero(in_target))
 
 
 def _value_name(sample: Sample, column: int, value: float, is_high: bool) -> str:

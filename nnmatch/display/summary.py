@@ -89,7 +89,7 @@ def outcomes_summary(table: str, outcomes: list[Facts]) -> Text:
         ]
         return shared + own
 
-    first = outcomes[0] | {"max_smd_corrected": None}
+    first: Facts = outcomes[0] | {"max_smd_corrected": None}
     lines = {"Population": first["population"], **design_lines(first)}
     if any(each["n_used"] != first["n_used"] for each in outcomes):
         lines["Units"] += f", for {first['outcome']}"

@@ -69,7 +69,7 @@ def search_carrying(
         for outcome in outcomes:
             arms = modelled_arms(estimand, outcome, effect)
             carried.append(local_residuals(sample, outcome, model_of(outcome), arms)[0])
-    return partial(_find, carried, effect.variance_neighbors)  # type: ignore[arg-type]
+    return partial(_find, carried, effect.variance_neighbors)  # type: ignore[return-value]
 
 
 def _find(

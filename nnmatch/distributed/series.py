@@ -46,7 +46,7 @@ class _Stored:
         start, stop = int(counted.iloc[0]) - 1, int(counted.iloc[-1])
         first, last = self.ends.searchsorted([start, stop - 1], side="right")
         with worker_client() as client:
-            futures = [Future(key, client) for key in self.keys[first : last + 1]]
+            futures: list[Any] = [Future(key, client) for key in self.keys[first : last + 1]]
             keyed = client.submit(pd.concat, futures, pure=False).result()
         offset, hashes = self.ends[first - 1] if first else 0, _hashes(partition)
         own = keyed.iloc[start - offset : stop - offset]

@@ -15,7 +15,7 @@ from nnmatch.inputs.redundancy import leaks, redundancy
 from nnmatch.inputs.sample import Groups
 from nnmatch.inputs.study import Roles, Study, refuse_copies_of_treatment
 from nnmatch.inputs.tables import column_names
-from nnmatch.support.arrays import Bools, Floats
+from nnmatch.support.arrays import Bools, Floats, Ints
 from nnmatch.support.blocks import Range, add_up, look_up, per_row, stored, total
 from nnmatch.support.choices import choose
 from nnmatch.support.notes import Note, Notes, new_notes
@@ -66,6 +66,10 @@ class Outcome:
         n_between = total((values > span.low) & (values < span.high))
         values = per_row(np.where, observed, values, 0.0)
         return cls(name, values, observed, span, not n_between, predictors, **more)
+
+    @property
+    def cluster_codes(self) -> Ints | None:
+        return None if self.clusters is None else self.clusters.codes
 
     @property
     def is_complete(self) -> bool:

@@ -61,7 +61,7 @@ def fit_outcome(
     `with_strata` a parametric model allows for the exact strata, as the default one always does.
     """
     if model is None:
-        return OutcomeFit("none", 0.0 * sample.arms.members)
+        return OutcomeFit("none", np.float64(0) * sample.arms.members)
     weights = (sample.survey if weights is None else weights) * outcome.observed
     fit = partial(_fit, model, sample, weights=weights, needed=needed, cross_fit=cross_fit)
     if not has_unseen_strata(sample, outcome):
@@ -107,7 +107,7 @@ def _fit(
         fit = partial(_flexible, sample, outcome, rows, arrange)
         if not cross_fit:
             return fit(weights)
-    folds = deal_folds(rows, arm, cross_fit or N_FOLDS, outcome.clusters and outcome.clusters.codes)
+    folds = deal_folds(rows, arm, cross_fit or N_FOLDS, outcome.cluster_codes)
     if not isinstance(model, str):
         return _users_own(model, sample, outcome, rows[weights[rows] > 0], folds)
     crossed = np.empty(sample.arms.members.shape)
@@ -136,13 +136,13 @@ def _flexible(
     """The default model knows two arms. With more, it sets each in turn against the rest."""
     from nnmatch.learners.auto.debiasing import fit_debiased  # SciPy's splines are slow to import
 
-    values, clusters = arrange(outcome.predictors.standardized), outcome.clusters
+    values = arrange(outcome.predictors.standardized)
     labels = _labels(outcome.predictors, arrange)
 
     def against_the_rest(arm: int) -> OutcomeFit:
         learned, means, steps, held_out = fit_debiased(
             values, sample.arms.members[arm].astype(np.int64), outcome.values, weights, rows,
-            clusters and clusters.codes, sample.runtime,
+            outcome.cluster_codes, sample.runtime,
         )  # fmt: skip
         projections = {side: step for side, step in enumerate(steps) if step is not None}
         return OutcomeFit(learned.describe(labels), means, projections, held_out=held_out)

@@ -4,6 +4,8 @@ Without that it would take differences between strata for slopes, or for noise, 
 matching has already removed them.
 """
 
+from typing import Any
+
 import numpy as np
 
 from nnmatch.inputs.outcome import Outcome
@@ -29,7 +31,8 @@ def stratum_levels(sample: Sample, outcome: Outcome) -> Floats:
     levels = stratum_means(outcome.values - slopes @ columns, strata, weights)
     # Rounded, so that strata with equal effects stay equal whatever the order of the rows.
     unit = np.sqrt(total((outcome.values - total(outcome.values) / n) ** 2) / n) or 1.0
-    return unit * per_row(np.round, (levels - total(levels) / n) / unit, 9)  # type: ignore[no-any-return]
+    rounded: Any = per_row(np.round, (levels - total(levels) / n) / unit, 9)
+    return unit * rounded  # type: ignore[no-any-return]
 
 
 def within_strata(residuals: Floats, sample: Sample, outcome: Outcome) -> Floats:

@@ -61,7 +61,7 @@ def refuse_unused(study: Study, entries: Entries, options: DesignOptions) -> Non
 
 
 def _for_scheme(study: Study, scheme: Any, options: DesignOptions) -> DesignOptions:
-    own = replace(options, **{"own_weights": None} | read_scheme(study.rows.table, scheme))
+    own = replace(options, **read_scheme(study.rows.table, scheme))
     own = replace(own, **foreign_options(own))
     if len(scheme_of(own).estimands) == 1:
         own = replace(own, estimand=None)

@@ -50,7 +50,8 @@ def subgroups(
     study.rows.require_memory("by()")
     codes, levels, notes = _levels(study, column, outcome)
     options = without_trimming(plan)
-    rows, fits = {}, {}
+    rows: dict[Hashable, dict[str, Any]] = {}
+    fits = {}
     for code, level in enumerate(levels):
         where, members = f"{column} = {level}", codes == code
         labels = [(level, arms.labels[c.arm]) for c in contrasts] if contrasts[1:] else [level]
@@ -76,7 +77,9 @@ def subgroups(
     announce(notes)
 
     estimates = jointly(list(fits.values()))
-    steps = np.kron(np.diff(np.eye(len(fits) // len(contrasts)), axis=0), np.eye(len(contrasts)))
+    steps: Any = np.kron(
+        np.diff(np.eye(len(fits) // len(contrasts)), axis=0), np.eye(len(contrasts))
+    )
     statistic, p_value = estimates.wald_test(steps)
     test = (
         f"Test of equal effects: chi-squared {number(statistic, 3)} on {len(steps)} df, "
