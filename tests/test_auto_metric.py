@@ -133,7 +133,7 @@ def test_order_units_labels_and_threads_change_nothing(kind):
         data.iloc[:, :8] = 1.0 * (data.iloc[:, :8] > (0.8 if kind == "flags" else 2.2))
     data["xg"] = [f"g{code}" for code in rng.integers(60 if kind == "levels" else 4, size=400)]
     data = pd.concat([data, data[:50]], ignore_index=True)
-    changed = data.assign(x0=5 - 1e3 * data.x0, x1=data.x1 / 7, xg=data.xg.str[::-1] + "a")
+    changed = data.assign(x0=5 - 1e3 * data.x0, x1=data.x1 / 7, xg="a" + data.xg.str[::-1])
     changed = changed.sample(frac=1, random_state=1)[data.columns[::-1]]
     weights = match(data, n_jobs=1).weights
     assert_allclose(match(changed, n_jobs=3).weights.sort_index(), weights, rtol=1e-9)

@@ -148,7 +148,12 @@ def test_differences_allow_for_the_shared_data(data):
     (first, of_first), (second, of_second) = (
         brute_force.weighted_means(*arrays, scheme, "ATE") for scheme in ("ipw", "entropy")
     )
-    row = compare(data, ["ipw", "entropy"]).differences().to_frame().loc["ipw vs entropy"]
+    row = (
+        compare(data, ["ipw", "entropy"], outcome_model=None)
+        .differences()
+        .to_frame()
+        .loc["ipw vs entropy"]
+    )
     assert row.estimate == pytest.approx(np.diff(first - second)[0])
     assert row.std_error == pytest.approx(np.linalg.norm(np.diff(of_first - of_second, axis=0)))
 

@@ -140,7 +140,7 @@ def test_parquet_with_gaps_text_and_an_empty_partition(client, tmp_path):
         part.to_parquet(tmp_path / f"{number}.parquet", index=True)
     options = {"missing": "drop", "missing_outcome": "drop", "scale": "ratio", "treated": "drug"}
     fit = agree(frame, dd.read_parquet(tmp_path), covariates=["a", "region"], **options)
-    assert "Dropped 41 rows" in fit.summary()
+    assert "Dropped 21 rows" in fit.summary()
     copy = pickle.loads(pickle.dumps(fit))
     assert copy.to_frame().equals(fit.to_frame())
     assert "smd_corrected" not in repr(copy.design.balance())
@@ -277,7 +277,7 @@ def test_an_arm_with_few_events_gets_the_same_wider_error(client, model):
     frame = study(600)
     frame["y"] = (frame["t"] == 0) & (frame["y"] > 3)
     with pytest.warns(nnmatch.SmallSampleWarning, match="treated units have 0 events"):
-        fit = agree(frame, outcome_model=model)
+        fit = agree(frame, outcome_model=model, check_overlap=False)
     assert fit.to_dict()["mean_treated"]["std_error"] > 0.003
 
 

@@ -125,7 +125,7 @@ def test_bad_columns(data, name, values, message):
         ({"covariates": ["x1", "Region"]}, "covariates names 'Region'.*Did you mean 'region'"),
         ({"outcome": "evnt"}, "Did you mean 'event'"),
         ({"cluster": "schol"}, "Did you mean 'school'"),
-        ({"outcome": ["y", "event"]}, "one column"),
+        ({"treatment": ["d"]}, "one column"),
         ({"covariates": []}, "covariates is empty"),
         ({"covariates": ["x1", "x1"]}, "'x1' more than once"),
         ({"covariates": ["x1", "y"]}, "outcome 'y' is also listed in `covariates`"),
@@ -198,7 +198,7 @@ def test_emptying_an_arm_names_the_cause(data):
 def test_unknown_options_get_a_hint(data):
     with pytest.raises(TypeError, match="Did you mean 'caliper'"):
         effect(data, calliper=1)
-    with pytest.raises(TypeError, match=r"nnmatch\.weight"):
+    with pytest.raises(ValueError, match="`n_matches` is for matching"):
         effect(data, scheme="ipw")
 
 

@@ -174,7 +174,7 @@ def test_a_million_rows():
 
 
 def test_errors_are_analytic_named_and_use_survey_weights(data):
-    assert weight(data).estimate_effect("y").to_dict()["variance"] == "sandwich"
+    assert weight(data).estimate_effect("y", outcome_model=None).to_dict()["variance"] == "sandwich"
     data["survey"] = np.where(data.school < 6, 100, 1)
     for estimand in ("ATT", "ATC"):
         weighted = effect(data, estimand=estimand, sample_weight="survey")

@@ -30,7 +30,7 @@ def test_ratios_by_the_delta_method(data, scale):
     )
     link, slope = (np.log(p), 1 / p) if scale == "ratio" else (logit(p), 1 / (p * (1 - p)))
     center, error = link[1] - link[0], np.linalg.norm(slope * [-1, 1] @ influence)
-    fit = weight(data).estimate_effect("event", scale=scale)
+    fit = weight(data).estimate_effect("event", scale=scale, outcome_model=None)
     assert answer(fit) == pytest.approx((np.exp(center), error))
     assert fit.conf_int() == pytest.approx(np.exp(center + np.array([-1, 1]) * 1.959963985 * error))
     assert fit.p_value == pytest.approx(chi2.sf((center / error) ** 2, 1))

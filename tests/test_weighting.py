@@ -92,9 +92,11 @@ def test_a_level_with_no_treated_blocks_only_the_estimands_that_need_it(data, sc
     for estimand in ("ATE", "ATC"):
         with pytest.raises(nnmatch.FitError, match=r"'rare'.*another estimand"):
             weight(data, scheme, covariates=[*X, "rare"], estimand=estimand)
-    fit = weight(data, scheme, covariates=[*X, "rare"], estimand="ATT").estimate_effect("y")
-    without = weight(data[~data.rare], scheme, estimand="ATT").estimate_effect("y")
-    assert_same(fit, without, rel=1e-6)
+    fit = weight(data, scheme, covariates=[*X, "rare"], estimand="ATT")
+    without = weight(data[~data.rare], scheme, estimand="ATT")
+    assert_same(
+        *(each.estimate_effect("y", outcome_model=None) for each in (fit, without)), rel=1e-6
+    )
 
 
 @pytest.mark.parametrize("scheme", ["entropy", "cbps"])
