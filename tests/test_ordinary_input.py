@@ -20,9 +20,8 @@ def notes_of(fit):
 
 @pytest.mark.parametrize("outcome", ["y", "event"])
 def test_stacked_imputations_are_one_cluster_a_person(data, outcome):
-    rng, copies = np.random.default_rng(0), []
-    for _ in range(5):
-        copies.append(data.assign(x2=data.x2.mask(data.index % 4 == 0, rng.uniform(-2, 2, 240))))
+    rng, has_gap = np.random.default_rng(0), data.index % 4 == 0
+    copies = [data.assign(x2=data.x2.mask(has_gap, rng.uniform(-2, 2, 240))) for _ in range(5)]
     stacked = pd.concat(copies).rename_axis("person").reset_index()
     fit = effect(stacked, outcome=outcome)
     assert_same(fit, effect(stacked, outcome=outcome, cluster="person"))

@@ -207,7 +207,8 @@ class Matches:
             order = _nearest_first(unit[span], lengths, match[span])
             match[span], distance[span] = match[span][order], lengths[order]
             own = 1.0 if survey is None else survey[match[span]]
-            share[span] = own / mass[self.sample.arms.codes[match[span]], unit[span]]
+            donor_arm = self.sample.arms.codes.take(match[span])
+            share[span] = own / mass.take(donor_arm * len(counts) + unit[span])
 
         width = self.points.coordinates.shape[1] * (1 + ends[-1] // len(counts))
         self.sample.runtime.map(measure_and_sort, blocks(len(counts), width // 2 + 1), ends[-1])

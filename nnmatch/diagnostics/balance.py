@@ -166,9 +166,14 @@ def _add_powers(
 
 def _gap_weights(weights: Floats, totals: Floats, n_arms: int) -> list[Floats]:
     """For each pair of arms, shape (rows, 2): each row's signed share, before and after."""
-    shares = (weights[: 2 * n_arms] / totals[: 2 * n_arms, None]).reshape(2, n_arms, -1)
-    pairs = combinations(range(n_arms), 2)
-    return [np.ascontiguousarray((shares[:, b] - shares[:, a]).T) for a, b in pairs]
+    found = []
+    for a, b in combinations(range(n_arms), 2):
+        signed = np.empty((weights.shape[1], 2))
+        for stage, out in enumerate(signed.T):
+            first, second = stage * n_arms + a, stage * n_arms + b
+            np.subtract(weights[second] / totals[second], weights[first] / totals[first], out=out)
+        found.append(signed)
+    return found
 
 
 def _largest_ecdf_gaps(

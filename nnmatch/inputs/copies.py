@@ -18,8 +18,7 @@ _MOST_COPIES = 100
 
 def copied_rows(sample: Sample, outcome: Floats) -> Groups | None:
     """Each row's unit, if units repeat. `outcome` is NaN where it is missing."""
-    ordered = np.sort(outcome)
-    if np.count_nonzero(ordered[1:] == ordered[:-1]) < max(_COPIED_SHARE * len(outcome), 10):
+    if not _repeats(outcome):
         return None
     arm = sample.arms.codes * sample.strata.count + sample.strata.codes
     columns = sample.covariates.values.T
@@ -29,14 +28,21 @@ def copied_rows(sample: Sample, outcome: Floats) -> Groups | None:
     return None if units is None else Groups(units, int(units.max()) + 1)
 
 
+def _repeats(values: Floats) -> bool:
+    """Whether enough values occur twice; a sort tells this far sooner than grouping does."""
+    ordered = np.sort(values)
+    return bool(
+        np.count_nonzero(ordered[1:] == ordered[:-1]) >= max(_COPIED_SHARE * len(values), 10)
+    )
+
+
 def _stacked(key: Ints, columns: Floats) -> Ints | None:
     """Whole tables on top of each other. The copies may differ in the columns that were imputed."""
     imputed = []
     for column in columns:
         if _copies(key) == 1:
             return None
-        finer = _refined(key, column)
-        if _copies(finer) > 1:
+        if _repeats(column) and _copies(finer := _refined(key, column)) > 1:
             key = finer
         else:
             imputed.append(column)
@@ -55,9 +61,11 @@ def _copies(key: Ints) -> int:
 def _repeated(arm: Ints, outcome: Floats, columns: Floats) -> Ints | None:
     """Some rows more than once, where rare values of the outcome show it."""
     value, distinct = pd.factorize(outcome, use_na_sentinel=False)
+    if len(distinct) < _FEWEST_UNITS:
+        return None
     most = min(max(_COMMON_SHARE * len(outcome), 10), _MOST_COPIES)
     rare = np.flatnonzero((np.bincount(value)[value] <= most) & ~np.isnan(outcome))
-    if len(distinct) < _FEWEST_UNITS or len(rare) < _FEWEST_UNITS:
+    if len(rare) < _FEWEST_UNITS or not all(map(_repeats, columns)):
         return None
     cell = arm
     for column in columns:
