@@ -16,6 +16,7 @@ LAYERS = [
     "datasets",
     "display",
     "neighbors",
+    "assignment",
     "learners",
     "ratios",
     "diagnostics",
