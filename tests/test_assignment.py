@@ -1,7 +1,5 @@
 """Greedy, optimal and full matching on arrays, against brute force and SciPy's dense solver."""
 
-import os
-
 import numpy as np
 import pytest
 from scipy.optimize import linear_sum_assignment
@@ -11,10 +9,11 @@ from nnmatch.assignment.full import full_pairs
 from nnmatch.assignment.greedy import greedy_pairs
 from nnmatch.assignment.optimal import optimal_pairs
 from nnmatch.assignment.units import Units
+from nnmatch.assignment.within import BallsWithin
 from nnmatch.neighbors.points import Points
 from nnmatch.support.runtime import SERIAL
 
-SEEDS = range(int(os.environ.get("ASSIGNMENT_CASES", 300)))
+SEEDS = range(300)
 
 
 def problem(seed):
@@ -110,3 +109,15 @@ def test_full_matching_puts_everyone_it_can_in_a_star_at_the_dense_solvers_total
         assert (np.minimum(links[first], links[second]) == 1).all(), seed
         total = cheapest_cover(distances)
         assert distances[first, second].sum() == pytest.approx(total, abs=1e-9), seed
+
+
+def test_matches_with_replacement_are_the_nearest_allowed_and_all_tied_with_them():
+    for seed in SEEDS:
+        units, asks, k, distances = problem(seed)
+        distances = distances[asks][:, ~asks]
+        kth = np.sort(distances)[:, min(k, distances.shape[1]) - 1, None]
+        expected = np.isfinite(distances) & (distances <= kth)
+        balls = BallsWithin(units, np.zeros(len(units)), *map(np.flatnonzero, (~asks, asks)), k)
+        assert sorted(zip(*balls.pairs(), strict=True)) == list(map(tuple, np.argwhere(expected)))
+        assert balls.size == pytest.approx(expected.sum(axis=1))
+        assert balls.uses == pytest.approx(1 / np.maximum(balls.size, 1) @ expected)

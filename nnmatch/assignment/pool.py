@@ -16,6 +16,7 @@ from nnmatch.neighbors.tree import build_tree
 from nnmatch.support.arrays import Floats, Ints, expand_ranges
 from nnmatch.support.compiler import kernel, step
 
+ALL = -1  # as the number of partners wanted: every one, in no order
 _MARGIN = 2.0**-44  # by which the filters err on the wide side; `distance` alone decides
 _DEEPEST = 1024  # every cut leaves a share of the points on each side, so no tree is deeper
 
@@ -202,6 +203,10 @@ def cheapest(
             length = distance(pool, point, query)
             cost = offset + length + pool.price[point]
             if cost > limit or length > pool.reach or (len(ceilings) and cost >= ceilings[point]):
+                continue
+            if wanted == ALL:
+                found.points[count], found.costs[count] = point, cost
+                count += 1
                 continue
             count = _insert(pool, found, count, wanted, point, cost)
             if count == wanted:

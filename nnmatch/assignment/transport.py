@@ -11,13 +11,14 @@ import numpy as np
 
 from nnmatch.assignment.budget import within_budget
 from nnmatch.assignment.heap import Heap, clear, empty_heap, pop, push
-from nnmatch.assignment.pool import Found, Pool, cheapest, distance, room_for, set_price
+from nnmatch.assignment.pool import ALL, Found, Pool, cheapest, distance, room_for, set_price
 from nnmatch.neighbors.lanes import WIDTH
 from nnmatch.support.arrays import Bools, Floats, Ints, expand_ranges
 from nnmatch.support.compiler import announce_compilation, kernel, step
 from nnmatch.support.runtime import Runtime
 
-_SHORTEST_LIST, _LONGEST_LIST = 4, 64
+_SHORTEST_LIST, _LONGEST_LIST = 4, 32
+_PATIENCE = 7  # searches before a list that fell short, even when new, is made again
 _STEPS_PER_SEARCH = 2000  # of the tree
 
 
@@ -33,6 +34,7 @@ class Lists(NamedTuple):
     distances: Floats
     length: Ints
     bound: Floats
+    wait: Ints  # searches until it is worth making again
 
 
 class Flows(NamedTuple):
@@ -78,6 +80,7 @@ def transport(askers: Askers, pool: Pool, runtime: Runtime) -> tuple[Ints, Ints,
         np.empty((n, _LONGEST_LIST)),
         np.zeros(n, np.int64),
         np.full(n, -np.inf),
+        np.zeros(n, np.int64),
     )
     flows = Flows(
         asker=np.empty(n_rows, np.int64),
@@ -100,7 +103,7 @@ def transport(askers: Askers, pool: Pool, runtime: Runtime) -> tuple[Ints, Ints,
         counts=np.zeros(5, np.int64),
         best=np.empty(1),
     )
-    found = room_for(_LONGEST_LIST)
+    found = room_for(m + _LONGEST_LIST)
     within_budget(
         lambda first, last: _serve(askers, pool, lists, flows, paths, found, first, last),
         n,
@@ -193,8 +196,12 @@ def _look_further(
     """Make a longer list at today's prices. If that was done, find what else improves a path."""
     query, stratum = askers.points[asker], askers.strata[asker]
     paths.counts[_STEPS] += _STEPS_PER_SEARCH
-    if paths.is_fresh[asker]:
-        wanted, offset = np.int64(_LONGEST_LIST), paths.offset[asker]
+    if paths.is_fresh[asker] or lists.wait[asker]:
+        if lists.length[asker] == _LONGEST_LIST:
+            lists.wait[asker] = _PATIENCE if paths.is_fresh[asker] else lists.wait[asker] - 1
+        # Until a path to a free point bounds the search, all would be the whole pool.
+        wanted = ALL if paths.counts[_END_POINT] >= 0 else _LONGEST_LIST
+        offset = paths.offset[asker]
         count = cheapest(pool, query, stratum, wanted, paths.best[0], paths.label, offset, found)
         for i in range(count):
             _offer(flows, paths, asker, found.points[i], found.costs[i])
