@@ -1,30 +1,47 @@
 """The limit on optimal matching's work, which grows quickly where partners are scarce."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 from nnmatch.support.arrays import even_slices
-from nnmatch.support.runtime import Runtime
+from nnmatch.support.runtime import SERIAL, Runtime
 
-MOST_STEPS = 2e10  # a step is about one pair examined; counted, so every machine refuses alike
+MOST_STEPS = 5e10  # a step is about one pair examined; counted, so every machine refuses alike
 _BATCH = 64
+_SMALLEST_TRIAL = 1000  # rows
+_TELLING_SHARE = 1e-3  # of the limit: a trial with fewer steps is too rough a guide to refuse on
 
 
 class TooMuchWork(ValueError):
     """An exact solution would pass `MOST_STEPS`."""
 
 
-def within_budget(serve: Callable[[int, int], int], n_items: int, runtime: Runtime) -> None:
-    """Serve ranges of items in order. `serve` returns the steps that it took.
+@dataclass
+class Budget:
+    runtime: Runtime
+    spent: int = 0
 
-    Later items meet more competition, so the pace so far foretells a refusal long before the limit.
-    """
-    batches = even_slices(n_items, min(n_items // _BATCH, 1000))
-    spent = 0
-    with runtime.bar("matching", len(batches)) as advance:
-        for batch in batches:
-            steps = serve(batch.start, batch.stop)
-            spent += steps
-            foretold = steps / max(batch.stop - batch.start, 1) * (n_items - batch.stop)
-            if spent + foretold > MOST_STEPS:
-                raise TooMuchWork
-            advance()
+    def serve(self, serve_range: Callable[[int, int], int], n_items: int) -> None:
+        """Serve the items in order. `serve_range` returns the steps that it took."""
+        batches = even_slices(n_items, min(n_items // _BATCH, 1000))
+        with self.runtime.bar("matching", len(batches)) as advance:
+            for batch in batches:
+                self.spent += serve_range(batch.start, batch.stop)
+                if self.spent > MOST_STEPS:
+                    raise TooMuchWork
+                advance()
+
+
+def rehearse(solve: Callable[[int, Budget], object], n_rows: int) -> None:
+    """Refuse early if ever larger trials, on the first rows, foretell too much work."""
+    earlier, foretold = 0, 0.0
+    for quarterings in range(6, 0, -1):
+        size = n_rows // 4**quarterings
+        if size < _SMALLEST_TRIAL or (quarterings == 1 and foretold < MOST_STEPS / 10):
+            continue
+        budget = Budget(SERIAL)
+        solve(size, budget)
+        growth = budget.spent / earlier if earlier else 16
+        earlier, foretold = budget.spent, budget.spent * min(growth, 64) ** quarterings
+        if foretold > MOST_STEPS and budget.spent > _TELLING_SHARE * MOST_STEPS:
+            raise TooMuchWork

@@ -6,6 +6,7 @@ save both links by linking to each other instead; the best savings are an assign
 
 import numpy as np
 
+from nnmatch.assignment.budget import Budget
 from nnmatch.assignment.pool import (
     Found,
     Pool,
@@ -40,7 +41,7 @@ def full_pairs(units: Units, treated: Bools, runtime: Runtime) -> tuple[Ints, In
         np.where(nearest_control >= 0, np.diff(asking.starts), 0)[points],
         to_control[points],
     )
-    asker, donor, amount = transport(demands, pool, runtime)
+    asker, donor, amount = transport(demands, pool, Budget(runtime))
 
     asker = points[asker]
     lone_askers, n_askers = _left_over(asking, nearest_control, asker, amount)

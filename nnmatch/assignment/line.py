@@ -9,11 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnmatch.assignment.budget import within_budget
+from nnmatch.assignment.budget import Budget
 from nnmatch.assignment.units import Units
 from nnmatch.support.arrays import Bools, Floats, Ints, expand_ranges
 from nnmatch.support.compiler import kernel, step, summing_kernel
-from nnmatch.support.runtime import Runtime
 
 _TERMS_PER_STEP = 16  # a run's sum is vectorised
 
@@ -61,7 +60,7 @@ def line_of(units: Units) -> Line | None:
     return Line(rows, position, strata, np.ascontiguousarray(gauges), widths)
 
 
-def pairs_along(line: Line, demand: Ints, runtime: Runtime) -> tuple[Ints, Ints]:
+def pairs_along(line: Line, demand: Ints, budget: Budget) -> tuple[Ints, Ints]:
     """The rows of each pair. `demand` is the partners that each row wants, or 0 for a donor."""
     demand = demand[line.rows]
     donors = np.flatnonzero(demand == 0)
@@ -72,9 +71,7 @@ def pairs_along(line: Line, demand: Ints, runtime: Runtime) -> tuple[Ints, Ints]
 
     runs = Runs(held, np.empty(len(places)), first, shift, least_shift, np.zeros(2, np.int64))
     positions = line.position[donors]
-    within_budget(
-        lambda start, end: _add(askers, positions, runs, start, end), len(places), runtime
-    )
+    budget.serve(lambda start, end: _add(askers, positions, runs, start, end), len(places))
     n_held, n_runs = runs.counts
     shifts = np.repeat(shift[:n_runs], np.diff(first[:n_runs], append=n_held))
     return line.rows[places[held[:n_held]]], line.rows[donors[np.arange(n_held) + shifts]]

@@ -75,7 +75,8 @@ def _gauge_scales(units: Units) -> Floats:
     spread = units.coordinates.std(axis=0).max() or 1.0
     leaf = spread * (WIDTH / len(units)) ** (1 / dimensions)
     widths = np.maximum(units.widths, np.ptp(units.gauges, axis=0) / len(units))
-    return np.ldexp(1.0, np.frexp(leaf)[1] - np.frexp(widths)[1])
+    scales: Floats = np.ldexp(1.0, np.frexp(leaf)[1] - np.frexp(widths)[1])
+    return scales
 
 
 def _build(units: Units, scales: Floats, n_strata: int) -> Pool:
@@ -139,7 +140,9 @@ def rows_at(pool: Pool, points: Ints, counts: Ints) -> Ints:
     earlier = np.empty_like(counts)
     earlier[order] = np.cumsum(counts[order]) - counts[order]
     entry, nth = expand_ranges(earlier - (np.cumsum(totals) - totals)[points], counts)
-    return pool.rows[pool.starts[points[entry]] + nth % np.diff(pool.starts)[points[entry]]]
+    point = points[entry]
+    rows: Ints = pool.rows[pool.starts[point] + nth % np.diff(pool.starts)[point]]
+    return rows
 
 
 @kernel
@@ -225,7 +228,7 @@ def _least_cost(pool: Pool, node: int, query: Floats) -> float:
         if max(pool.low[node, k] - query[k], query[k] - pool.high[node, k]) > pool.widths[gauge]:
             return np.inf
     gap = np.sqrt(squares) * (1 - _MARGIN)
-    return gap + pool.floor[node] if gap <= pool.reach else np.inf  # type: ignore[no-any-return]
+    return gap + pool.floor[node] if gap <= pool.reach else np.inf
 
 
 @step

@@ -9,13 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnmatch.assignment.budget import within_budget
+from nnmatch.assignment.budget import Budget
 from nnmatch.assignment.heap import Heap, clear, empty_heap, pop, push
 from nnmatch.assignment.pool import ALL, Found, Pool, cheapest, distance, room_for, set_price
 from nnmatch.neighbors.lanes import WIDTH
 from nnmatch.support.arrays import Bools, Floats, Ints, expand_ranges
 from nnmatch.support.compiler import announce_compilation, kernel, step
-from nnmatch.support.runtime import Runtime
 
 _SHORTEST_LIST, _LONGEST_LIST = 4, 32
 _PATIENCE = 7  # searches before a list that fell short, even when new, is made again
@@ -68,7 +67,7 @@ class Paths(NamedTuple):
 _LABELLED, _REACHED, _END_POINT, _END_ASKER, _STEPS = range(5)
 
 
-def transport(askers: Askers, pool: Pool, runtime: Runtime) -> tuple[Ints, Ints, Ints]:
+def transport(askers: Askers, pool: Pool, budget: Budget) -> tuple[Ints, Ints, Ints]:
     """Asker, point and the number of pairs between them, at the least total cost.
 
     A pair costs its distance plus the price that the point has now.
@@ -104,10 +103,9 @@ def transport(askers: Askers, pool: Pool, runtime: Runtime) -> tuple[Ints, Ints,
         best=np.empty(1),
     )
     found = room_for(m + _LONGEST_LIST)
-    within_budget(
+    budget.serve(
         lambda first, last: _serve(askers, pool, lists, flows, paths, found, first, last),
         n,
-        runtime,
     )
     point, entry = expand_ranges(pool.starts[:-1], flows.entries)
     return flows.asker[entry], point, flows.amount[entry]
