@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from nnmatch.support.arrays import even_slices
 from nnmatch.support.runtime import SERIAL, Runtime
 
-MOST_STEPS = 5e10  # a step is about one pair examined; counted, so every machine refuses alike
+MOST_STEPS = 1e10  # a step is about one pair examined; counted, so every machine refuses alike
 _BATCH = 64
 _SMALLEST_TRIAL = 1000  # rows
 _TELLING_SHARE = 1e-3  # of the limit: a trial with fewer steps is too rough a guide to refuse on
@@ -37,7 +37,7 @@ def rehearse(solve: Callable[[int, Budget], object], n_rows: int) -> None:
     earlier, foretold = 0, 0.0
     for quarterings in range(6, 0, -1):
         size = n_rows // 4**quarterings
-        if size < _SMALLEST_TRIAL or (quarterings == 1 and foretold < MOST_STEPS / 10):
+        if size < _SMALLEST_TRIAL or (quarterings == 1 and foretold < MOST_STEPS / 4):
             continue
         budget = Budget(SERIAL)
         solve(size, budget)

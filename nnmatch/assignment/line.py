@@ -14,7 +14,7 @@ from nnmatch.assignment.units import Units
 from nnmatch.support.arrays import Bools, Floats, Ints, expand_ranges
 from nnmatch.support.compiler import kernel, step, summing_kernel
 
-_TERMS_PER_STEP = 16  # a run's sum is vectorised
+_TERMS_PER_STEP, _MOVES_PER_STEP = 64, 4  # passes along a run are quick
 
 
 class Line(NamedTuple):
@@ -181,4 +181,4 @@ def _displace(askers: Askers, donors: Floats, runs: Runs, asker: int) -> int:
         mover = runs.held[place + 1] if place + 1 < end else asker
         runs.held[place], runs.position[place] = mover, askers.position[mover]
         runs.least_shift[run] = max(runs.least_shift[run], askers.lowest[mover] - place)
-    return end - t  # type: ignore[no-any-return]
+    return (end - t) // _MOVES_PER_STEP  # type: ignore[no-any-return]

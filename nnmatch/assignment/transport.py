@@ -193,7 +193,8 @@ def _look_further(
 ) -> None:
     """Make a longer list at today's prices. If that was done, find what else improves a path."""
     query, stratum = askers.points[asker], askers.strata[asker]
-    paths.counts[_STEPS] += _STEPS_PER_SEARCH
+    if lists.length[asker]:  # the first list is needed however easy the problem
+        paths.counts[_STEPS] += _STEPS_PER_SEARCH
     if paths.is_fresh[asker] or lists.wait[asker]:
         if lists.length[asker] == _LONGEST_LIST:
             lists.wait[asker] = _PATIENCE if paths.is_fresh[asker] else lists.wait[asker] - 1
