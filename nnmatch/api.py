@@ -28,11 +28,15 @@ def match(
     *,
     treatment: Hashable,
     covariates: Any,
-    estimand: str = "ATE",
+    estimand: str | None = None,
     n_matches: int | str = "auto",
     metric: str = "auto",
     exact: Any = None,
-    caliper: float | None = None,
+    caliper: float | dict[Hashable, Any] | None = None,
+    method: str = "nearest",
+    replace: bool | None = None,
+    order: str | None = None,
+    bins: Any = None,
     unmatched: str = "raise",
     treated: Any = None,
     reference: Any = None,
@@ -42,14 +46,16 @@ def match(
     trim: Any = None,
     sample_weight: Hashable = None,
     propensity_model: Any = "logit",
+    propensity: Hashable = None,
     n_jobs: int | None = None,
     random_state: int | None = 0,
     progress: bool = True,
 ) -> Design:
-    """Match each unit, with replacement, to its M nearest in each other arm and all tied with them.
+    """Match each unit to units like it in the other arms. No outcome is read.
 
-    A unit's weight is 1 + K/M, where K counts its uses as a match (K/M outside the target
-    population). A unit with m tied matches gives each 1/m. No outcome is read.
+    By default a unit is matched, with replacement, to its M nearest and all tied with them. Its
+    weight is 1 + K/M, where K counts its uses as a match (K/M outside the target population).
+    `method` and `replace` choose the designs without replacement, whose sets do not overlap.
 
     Parameters
     ----------
@@ -59,15 +65,28 @@ def match(
     covariates : list of column names
         Text, boolean and categorical columns are categories, as are those in `categorical`.
     estimand : "ATE", "ATT" or "ATC"
+        The default is "ATE", except that greedy and optimal pairs estimate the "ATT".
     n_matches : "auto" or int
-    metric : "auto", "standardized", "mahalanobis", "euclidean", "rank" or "propensity"
-        "auto" learns a distance, led by the logit of the propensity, under which the weights
-        balance the covariates. The summary says which it used.
+        Without replacement, "auto" is 1.
+    metric : str
+        "auto", "standardized", "mahalanobis", "pooled-mahalanobis", "euclidean", "rank",
+        "propensity" or "logit". "auto" learns a distance, led by the logit of the propensity, under
+        which the weights balance the covariates; without replacement it is "logit". The summary
+        says which was used.
     exact : list of column names
         Matches must agree on these.
-    caliper : float
-        The largest distance; for "propensity", in standard deviations of the logit. A unit with
-        no match inside is left out of the target population, and counted.
+    caliper : float, or dict from column to float
+        The largest distance; for "propensity" and "logit", in standard deviations of the logit. A
+        dict such as ``{"logit": 0.2, "age": 3}`` limits each difference, in the column's own units
+        (days for a date). A unit with no match inside is left out of the target, and counted.
+    method : "nearest", "optimal", "full", "subclass" or "coarsened"
+    replace : bool
+        True by default for "nearest", which False makes greedy.
+    order : "largest", "smallest" or "closest"
+        For greedy pairs: the propensity that chooses first, or the closest pair first. The
+        default on a score is "largest" ("smallest" for the ATC), and otherwise "closest".
+    bins : int, or dict from column to a count or a list of cuts
+        The number of subclasses, or the bins of coarsened matching.
     unmatched : "raise" or "drop"
         For exact strata in which a unit has no partner. "drop" leaves them out, and counts them.
     treated : value
@@ -84,10 +103,12 @@ def match(
     trim : "crump", a pair of propensity bounds, or a for (a, 1 - a)
     sample_weight : column name
         Survey weights.
-    propensity_model : "logit", "probit" or a scikit-learn classifier
-        Used by metric="propensity" and by `trim`.
+    propensity_model : "logit", "probit", a formula or a scikit-learn classifier
+        A formula such as ``"~ bs(age, df=4) + sex * race"`` gives a logit of those terms.
+    propensity : column name
+        Scores made elsewhere, in place of a model.
     n_jobs, random_state, progress
-        Threads (all cores), the seed of the folds, and whether long work shows a bar.
+        Threads (all cores), the seed of folds and ties, and whether long work shows a bar.
 
     Returns
     -------
@@ -119,7 +140,8 @@ def match(
     options = DesignOptions(
         estimand=estimand, n_matches=n_matches, metric=metric, caliper=caliper,
         unmatched=unmatched, check_overlap=check_overlap, trim=trim,
-        propensity_model=propensity_model,
+        propensity_model=propensity_model, propensity=propensity, method=method, replace=replace,
+        order=order, bins=bins,
     )  # fmt: skip
     return _design(as_frame(data), roles, options, Runtime.of(n_jobs, random_state, progress))
 
@@ -140,11 +162,13 @@ def weight(
     trim: Any = None,
     sample_weight: Hashable = None,
     propensity_model: Any = "logit",
+    propensity: Hashable = None,
+    cap: float | None = None,
     n_jobs: int | None = None,
     random_state: int | None = 0,
     progress: bool = True,
 ) -> Design:
-    """Weight the arms to resemble the target population. Nothing is clipped.
+    """Weight the arms to resemble the target population. Nothing is capped unless asked.
 
     Parameters
     ----------
@@ -154,6 +178,8 @@ def weight(
     estimand : "ATE", "ATT", "ATC" or "ATO"
         The default is "ATE"; overlap weights always estimate the "ATO". Your own weights default
         to the "ATT" or "ATC" if they are equal within that arm alone.
+    cap : float
+        A quantile, such as 0.99, at which each arm's weights are capped.
 
     The other parameters are those of `match`.
 
@@ -182,7 +208,7 @@ def weight(
     )  # fmt: skip
     options = DesignOptions(
         **read_scheme(table, scheme), estimand=estimand, check_overlap=check_overlap, trim=trim,
-        propensity_model=propensity_model,
+        propensity_model=propensity_model, propensity=propensity, cap=cap,
     )  # fmt: skip
     return _design(table, roles, options, Runtime.of(n_jobs, random_state, progress))
 
@@ -200,7 +226,11 @@ def estimate_effect(
     n_matches: int | str = "auto",
     metric: str = "auto",
     exact: Any = None,
-    caliper: float | None = None,
+    caliper: float | dict[Hashable, Any] | None = None,
+    method: str = "nearest",
+    replace: bool | None = None,
+    order: str | None = None,
+    bins: Any = None,
     unmatched: str = "raise",
     treated: Any = None,
     reference: Any = None,
@@ -210,6 +240,8 @@ def estimate_effect(
     trim: Any = None,
     sample_weight: Hashable = None,
     propensity_model: Any = "logit",
+    propensity: Hashable = None,
+    cap: float | None = None,
     event: Any = None,
     outcome_model: Any = DEFAULT_MODEL,
     adjust: Any = None,
@@ -269,9 +301,11 @@ def estimate_effect(
         categorical=categorical, exact=exact, sample_weight=sample_weight, missing=missing,
     )  # fmt: skip
     options = DesignOptions(
-        **read_scheme(table, scheme), estimand=estimand, n_matches=n_matches, metric=metric,
+        **read_scheme(table, scheme, method, replace),
+        estimand=estimand, n_matches=n_matches, metric=metric,
         caliper=caliper, unmatched=unmatched, check_overlap=check_overlap, trim=trim,
-        propensity_model=propensity_model,
+        propensity_model=propensity_model, propensity=propensity, cap=cap,
+        order=order, bins=bins,
     )  # fmt: skip
     effect = EffectOptions(
         event=event, outcome_model=outcome_model, adjust=adjust, variance=variance,
@@ -297,7 +331,11 @@ def compare(
     n_matches: int | str = "auto",
     metric: str = "auto",
     exact: Any = None,
-    caliper: float | None = None,
+    caliper: float | dict[Hashable, Any] | None = None,
+    method: str = "nearest",
+    replace: bool | None = None,
+    order: str | None = None,
+    bins: Any = None,
     unmatched: str = "raise",
     treated: Any = None,
     reference: Any = None,
@@ -307,6 +345,8 @@ def compare(
     trim: Any = None,
     sample_weight: Hashable = None,
     propensity_model: Any = "logit",
+    propensity: Hashable = None,
+    cap: float | None = None,
     event: Any = None,
     outcome_model: Any = DEFAULT_MODEL,
     adjust: Any = None,
@@ -328,8 +368,9 @@ def compare(
     outcome : column name
         Without one, only the balance is compared.
     schemes : list or dict
-        Of "matching", the schemes of `weight`, ready-made designs and your own weights; a dict
-        also names the rows. The default is "none", "matching", "ipw", "entropy", "cbps" and
+        Of "matching", "greedy", the other methods of `match`, the schemes of `weight`, ready-made
+        designs and your own weights; a dict also names the rows.
+        The default is "none", "matching", "ipw", "entropy", "cbps" and
         "overlap".
 
     The other parameters are those of `estimate_effect`. Those of a design go to the rows that they
@@ -359,7 +400,8 @@ def compare(
     options = DesignOptions(
         estimand=estimand, n_matches=n_matches, metric=metric, caliper=caliper,
         unmatched=unmatched, check_overlap=check_overlap, trim=trim,
-        propensity_model=propensity_model,
+        propensity_model=propensity_model, propensity=propensity, method=method, replace=replace,
+        order=order, bins=bins, cap=cap,
     )  # fmt: skip
     effect = EffectOptions(
         event=event, outcome_model=outcome_model, adjust=adjust, variance=variance,
@@ -372,7 +414,7 @@ def compare(
         raise ValueError(f"{listed} needs an outcome; pass one, or leave it out.")
     if isinstance(outcome, list):
         raise ValueError(f"Schemes are compared on one {option('outcome')} at a time; name one.")
-    refuse_unused_categorical(roles, effect.adjust)
+    refuse_unused_categorical(roles, effect.adjust + options.score_columns)
     study = pipeline.open_study(as_frame(data), roles, Runtime.of(n_jobs, random_state, progress))
     return comparison(study, schemes, options, outcome, effect)
 

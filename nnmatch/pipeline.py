@@ -12,11 +12,13 @@ from typing import Any, Self, TypeVar
 import pandas as pd
 
 from nnmatch.designs.base import Request, Search, Weighting
+from nnmatch.designs.cap import capped
 from nnmatch.designs.fixed import implied_estimand
 from nnmatch.designs.matches import Matches
 from nnmatch.designs.options import OWN_WEIGHTS, DesignOptions
 from nnmatch.designs.pools import with_partners
-from nnmatch.designs.registry import scheme_of, uses_propensity_model
+from nnmatch.designs.propensity import propensity_of
+from nnmatch.designs.registry import scheme_of, without_unused_propensity
 from nnmatch.designs.trimming import trim
 from nnmatch.diagnostics.balance import ArmMoments, arm_moments
 from nnmatch.diagnostics.overlap import OverlapCheck, one_arm_levels
@@ -31,9 +33,9 @@ from nnmatch.inputs.rows import Rows
 from nnmatch.inputs.sample import Sample
 from nnmatch.inputs.study import Roles, Study, read_study
 from nnmatch.inputs.tables import is_distributed, snapshot
-from nnmatch.learners.index.propensity import Propensity, fit_propensity
+from nnmatch.learners.index.propensity import Propensity
 from nnmatch.learners.outcome import OutcomeFit
-from nnmatch.refusals import check_combination
+from nnmatch.refusals import check_combination, refuse_on_cluster, refuse_outcome_in_design
 from nnmatch.support.blocks import add_up
 from nnmatch.support.errors import CovariateWarning
 from nnmatch.support.notes import Note, Notes
@@ -124,6 +126,7 @@ def open_study(
     if not is_distributed(data):
         check_combination(roles, options, effect)
         return read_study(Rows(snapshot(data), runtime), roles)
+    refuse_on_cluster(options, effect)
     from nnmatch.distributed.rows import ClusterRows, refuse_unsupported  # Dask is optional
 
     refuse_unsupported(roles, options, effect)
@@ -147,6 +150,7 @@ def run(
     """
     effect = for_scheme(effect, options)
     check_combination(whole.roles, options, effect, len(whole.sample.arms))
+    refuse_outcome_in_design(options, outcomes)
     cache = shared or (ready.cache if ready else Cache())
     found: dict[Hashable, tuple[Plan, Analysis]] = {}
     for usable, names in _by_usable_rows(whole, outcomes, effect):
@@ -174,8 +178,10 @@ def run(
 def select(whole: Study, options: DesignOptions, cache: Cache) -> Study:
     """The rows that are left after trimming, in the exact strata that have partners."""
     study, estimand = whole, _estimand(whole, options)
+    for role, names in options.columns.items():
+        study = study.with_complete(role, names)
     if options.trim is not None:
-        model = _propensity(study.sample, options, cache)
+        model = _propensity(study, options, cache)
         study = study.restricted(*trim(study.sample, estimand, model, options.trim))
     if options.unmatched == "drop" and (partnered := with_partners(study.sample, estimand)):
         study = study.restricted(*partnered)
@@ -202,13 +208,15 @@ def design(
         poor = check.judge(target, estimand, is_trimmed=is_trimmed)
         return poor if estimand.is_overlap else poor + one_arm_levels(sample, estimand, target)
 
-    # A caliper and overlap weights choose their own population, so the check must wait for them.
-    waits = options.caliper is not None or estimand.is_overlap
+    # Some designs choose their own population, so the check must wait for them.
+    waits = options.caliper is not None or estimand.is_overlap or scheme_of(options).drops_units
     if options.check_overlap and not waits:
         notes += overlap_notes(sample.target(estimand))
-    propensity = partial(_propensity, sample, options, cache)
-    request = Request(sample, estimand, options, study.rows.positions, propensity, search)
+    propensity = partial(_propensity, study, options, cache)
+    request = Request(sample, estimand, options, study.rows.positions, propensity, search, study)
     weighting = scheme_of(options).weigh(request)
+    if options.cap is not None:
+        weighting = capped(weighting, sample, options.cap)
     notes += weighting.notes
     if options.check_overlap:
         if waits:
@@ -242,8 +250,9 @@ def for_scheme(effect: EffectOptions, options: DesignOptions) -> EffectOptions:
 
 def without_trimming(plan: Plan) -> DesignOptions:
     """The options for another design on a plan's rows, which must not be trimmed twice."""
-    options = replace(plan.options, trim=None, estimand=plan.population.name)
-    return options if uses_propensity_model(options) else replace(options, propensity_model="logit")
+    return without_unused_propensity(
+        replace(plan.options, trim=None, estimand=plan.population.name)
+    )
 
 
 def shared_with(plan: Plan, analysis: Analysis) -> Cache:
@@ -331,10 +340,15 @@ def _model_key(estimand: Estimand, outcome: Outcome, effect: EffectOptions) -> H
     return "model", outcome, model is None, effect.cross_fit, needed if is_parametric else None
 
 
-def _propensity(sample: Sample, options: DesignOptions, cache: Cache) -> Propensity:
+def _propensity(study: Study, options: DesignOptions, cache: Cache) -> Propensity:
     model = options.propensity_model
-    key = "propensity", sample, model if isinstance(model, str) else id(model)
-    return cache.get(key, lambda: fit_propensity(sample, model))
+    key = (
+        "propensity",
+        study.sample,
+        options.propensity,
+        model if isinstance(model, str) else id(model),
+    )
+    return cache.get(key, lambda: propensity_of(study, options))
 
 
 def _overlap_check(sample: Sample, cache: Cache) -> OverlapCheck:

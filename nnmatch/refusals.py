@@ -1,13 +1,15 @@
 """The combinations of options that are refused, each option being valid by itself."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import fields
 from typing import Any, NamedTuple
 
-from nnmatch.designs.options import DesignOptions
+from nnmatch.designs.calipers import LOGIT
+from nnmatch.designs.options import MATCHING, DesignOptions
 from nnmatch.designs.registry import SCHEMES, scheme_of, uses_propensity_model
 from nnmatch.estimation.options import EffectOptions
 from nnmatch.inputs.study import Roles
+from nnmatch.neighbors.metric import POOLED
 from nnmatch.support.spelling import option, setting, some
 
 _NO_EFFECT = EffectOptions(outcome_model=None)
@@ -24,6 +26,11 @@ def check_combination(
 ) -> None:
     """`effect` names its outcome model: it is not left to the scheme."""
     scheme = scheme_of(design)
+    if design.estimand == "ATE" and scheme.forms_sets and "ATE" not in scheme.estimands:
+        raise ValueError(
+            f"{setting('estimand', 'ATE')} is not available with {scheme.title}, whose pairs "
+            f"stand for one arm; use 'ATT' or 'ATC', or {setting('method', 'full')}."
+        )
     if design.estimand not in (None, *scheme.estimands):
         raise ValueError(
             f"{setting('estimand', design.estimand)} is not available with {scheme.title}, which "
@@ -31,15 +38,51 @@ def check_combination(
             f"{setting('scheme', 'overlap')} alone."
         )
     for name in foreign_options(design, roles):
+        if design.scheme == MATCHING or name == "cap":
+            takers = [key for key, other in SCHEMES.items() if name in other.options]
+            raise ValueError(
+                f"{option(name)} does not apply to {scheme.title}; leave it out. The designs "
+                f"that take it are {some(takers, 10)}."
+            )
         raise ValueError(
             f"{option(name)} is for matching, and not for {scheme.title}; leave out it or "
             f"{option('scheme')}."
         )
+    for role, names in design.columns.items():
+        if roles.treatment in names:
+            raise ValueError(f"The treatment is named in {option(role)}; remove it there.")
     for refusal in refusals(roles, design, effect or _NO_EFFECT, n_arms):
         if refusal.applies:
             raise ValueError(f"Cannot use {refusal.combination}: {refusal.reason_and_remedy}.")
     if effect is not None:
-        refuse_unused_categorical(roles, effect.adjust)
+        refuse_unused_categorical(roles, effect.adjust + design.score_columns)
+
+
+def refuse_on_cluster(design: DesignOptions, effect: EffectOptions) -> None:
+    """The designs and models that need every row in one place."""
+    named = {
+        setting("method", design.method): design.method != "nearest",
+        setting("replace", False): design.replace is False,
+        setting("metric", design.metric): design.metric in (LOGIT, POOLED),
+        f"a {option('caliper')} per variable": isinstance(design.caliper, dict),
+        option("propensity"): design.propensity is not None,
+        option("cap"): design.cap is not None,
+        "a formula": design.formula or effect.formula,
+    }
+    for name, is_given in named.items():
+        if is_given:
+            raise ValueError(
+                f"Cannot use {name} on a Dask table: it needs every row in memory; "
+                "compute the table first, or leave that out."
+            )
+
+
+def refuse_outcome_in_design(design: DesignOptions, outcomes: Sequence[Hashable]) -> None:
+    for role, names in design.columns.items():
+        if used := [name for name in outcomes if name in names]:
+            raise ValueError(
+                f"The outcome {some(used)} is also named in {option(role)}; remove it there."
+            )
 
 
 def foreign_options(design: DesignOptions, roles: Roles | None = None) -> dict[str, Any]:
@@ -77,7 +120,7 @@ def refusals(
     survey, cross_fit = option("sample_weight"), option("cross_fit")
     return [
         Refusal(
-            design.caliper is not None and design.metric == "auto",
+            isinstance(design.caliper, float) and design.metric == "auto" and scheme.reuses_rows,
             f"{option('caliper')} with {setting('metric', 'auto')}",
             f"it is in a metric's units; name one, such as {setting('metric', 'propensity')}",
         ),
@@ -86,6 +129,41 @@ def refusals(
             f"{option('propensity_model')} where no propensity is used",
             f"it would have no effect; use {setting('metric', 'propensity')}, {option('trim')}, or "
             "the ipw or overlap scheme",
+        ),
+        Refusal(
+            design.propensity is not None and not uses_propensity_model(design),
+            f"{option('propensity')} where no propensity is used",
+            f"it would have no effect; use {setting('metric', 'logit')}, or the ipw scheme",
+        ),
+        Refusal(
+            design.propensity is not None and design.propensity_model != "logit",
+            f"{option('propensity')} with {option('propensity_model')}",
+            "given scores need no model; leave one of them out",
+        ),
+        Refusal(
+            design.replace and scheme.forms_sets,
+            f"{setting('replace', True)} with {scheme.title}",
+            f"it uses each unit once; leave {option('replace')} out",
+        ),
+        Refusal(
+            scheme.forms_sets and (effect.variance != "auto" or effect.cross_fit),
+            f"{option('variance')} or {cross_fit} with {scheme.title}",
+            "its standard error comes from the matched sets; leave that option out",
+        ),
+        Refusal(
+            n_arms > 2 and scheme.forms_sets,
+            f"{scheme.title} with more than two arms",
+            "its sets hold two; match with replacement, or keep the rows of two arms",
+        ),
+        Refusal(
+            n_arms > 2
+            and (
+                design.propensity is not None
+                or design.metric == LOGIT
+                or (isinstance(design.caliper, dict) and LOGIT in design.caliper)
+            ),
+            f"the logit, or a {option('propensity')} column, with more than two arms",
+            f"one score tells two arms apart; use {setting('metric', 'propensity')}",
         ),
         Refusal(
             design.unmatched == "drop" and not roles.exact,
@@ -106,7 +184,7 @@ def refusals(
             n_arms > 2
             and (
                 design.propensity_model == "probit"
-                or (design.metric == "propensity" and design.caliper is not None)
+                or (design.metric == "propensity" and isinstance(design.caliper, float))
                 or effect.variance_neighbors == 0
             ),
             f"a probit, a caliper on the propensity or {setting('variance_neighbors', 0)} with "

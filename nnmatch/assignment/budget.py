@@ -8,7 +8,7 @@ from nnmatch.support.runtime import SERIAL, Runtime
 
 MOST_STEPS = 1e10  # a step is about one pair examined; counted, so every machine refuses alike
 _BATCH = 64
-_SMALLEST_TRIAL = 1000  # rows
+_SMALLEST_TRIAL = 250  # rows
 _TELLING_SHARE = 1e-3  # of the limit: a trial with fewer steps is too rough a guide to refuse on
 
 
@@ -22,12 +22,15 @@ class Budget:
     spent: int = 0
 
     def serve(self, serve_range: Callable[[int, int], int], n_items: int) -> None:
-        """Serve the items in order. `serve_range` returns the steps that it took."""
+        """Serve the items in order. `serve_range` returns the steps that it took.
+
+        Later items meet more competition, so the pace so far is the least to expect of them.
+        """
         batches = even_slices(n_items, min(n_items // _BATCH, 1000))
         with self.runtime.bar("matching", len(batches)) as advance:
-            for batch in batches:
+            for done, batch in enumerate(batches, 1):
                 self.spent += serve_range(batch.start, batch.stop)
-                if self.spent > MOST_STEPS:
+                if self.spent * len(batches) / done > MOST_STEPS:
                     raise TooMuchWork
                 advance()
 
@@ -41,7 +44,7 @@ def rehearse(solve: Callable[[int, Budget], object], n_rows: int) -> None:
             continue
         budget = Budget(SERIAL)
         solve(size, budget)
-        growth = budget.spent / earlier if earlier else 16
-        earlier, foretold = budget.spent, budget.spent * min(growth, 64) ** quarterings
+        growth = min(budget.spent / earlier, 64) if earlier else 1
+        earlier, foretold = budget.spent, budget.spent * growth**quarterings
         if foretold > MOST_STEPS and budget.spent > _TELLING_SHARE * MOST_STEPS:
             raise TooMuchWork

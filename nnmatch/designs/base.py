@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 from nnmatch.designs.matches import Matches
 from nnmatch.designs.options import DesignOptions
+from nnmatch.designs.sets import Sets
 from nnmatch.inputs.arms import Estimand
 from nnmatch.inputs.sample import Sample
+from nnmatch.inputs.study import Study
 from nnmatch.learners.index.model import IndexFit
 from nnmatch.learners.index.propensity import Propensity
 from nnmatch.support.arrays import Floats, Ints
@@ -23,6 +25,7 @@ class Request:
     positions: Ints  # of the sample's rows in the table
     propensity: Callable[[], Propensity]  # fits the options' model, once for all who ask
     search: Search
+    study: Study  # for the columns that the options name
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +41,8 @@ class Estimated:
 class Weighting:
     """Weights, their target, what their estimation adds, and how the rows depend on each other.
 
-    The last chooses the variance: rows are independent, unless `matches` reuse them.
+    The last chooses the variance: rows are independent, unless `matches` reuse them or they
+    are in `sets`.
     """
 
     weights: Floats  # each row's weight within its arm
@@ -47,6 +51,8 @@ class Weighting:
     estimated: tuple[Estimated, ...] = ()
     propensity: Propensity | None = None
     matches: Matches | None = None
+    sets: Sets | None = None
+    n_matches: int | None = None
     metric: str | None = None
     distance: str | None = None  # in words, where the metric's name does not say it
     n_unmatched: int = 0  # units of the estimand's population that the target leaves out

@@ -29,7 +29,8 @@ def weights_from(request: Request, model: Propensity) -> Weighting:
     estimated: tuple[Estimated, ...] = ()
     notes: Notes = ()
     if model.fit is None:
-        text = "The standard error treats the classifier's scores as known."
+        whose = "classifier's" if request.options.propensity is None else "given"
+        text = f"The standard error treats the {whose} scores as known."
         notes = (Note("known scores", text),)
     else:
         log_slopes = [model.log_slopes(arm) for arm in range(len(sample.arms))]

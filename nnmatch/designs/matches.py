@@ -7,12 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nnmatch.assignment.units import Units
+from nnmatch.assignment.within import BallsWithin
 from nnmatch.inputs.sample import Sample
 from nnmatch.neighbors.balls import Balls, find_balls
 from nnmatch.neighbors.metric import Metric
 from nnmatch.neighbors.points import Points
 from nnmatch.support.arrays import Bools, Floats, Ints, blocks
 from nnmatch.support.spelling import option, setting
+
+MAX_PAIRS = 50_000_000  # in a list
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,9 +67,12 @@ class Matches:
         donor_arms: tuple[int, ...],
         asking: Bools,
         n_matches: int,
-        limit: Floats | None = None,
+        limit: Floats | Units | None = None,
     ) -> "Matches":
-        """Match the `asking` rows into each donor arm but their own, no farther than `limit`."""
+        """Match the `asking` rows into each donor arm but their own.
+
+        `limit` is the farthest that each row may reach, or units with calipers per variable.
+        """
         members, survey = sample.arms.members, sample.given_survey
         pools, sides = tuple(points[rows] for rows in members), {}
         for arm in donor_arms:
@@ -73,10 +80,14 @@ class Matches:
             donors, askers = np.flatnonzero(members[arm]), np.flatnonzero(is_asker)
             whole_arms = [pools[a] for a, rows in enumerate(members) if (rows == is_asker).all()]
             queries = whole_arms[0] if whole_arms else points[askers]
-            reach = np.inf if limit is None else limit[askers]
-            balls = find_balls(
-                pools[arm], queries, n_matches, sample.runtime, reach, revisited=True
-            )
+            balls: Balls
+            if isinstance(limit, Units):
+                balls = BallsWithin(limit, points.slack, donors, askers, n_matches)
+            else:
+                reach = np.inf if limit is None else limit[askers]
+                balls = find_balls(
+                    pools[arm], queries, n_matches, sample.runtime, reach, revisited=True
+                )
             mass = balls.size if survey is None else balls.gather(survey[None, donors])[0]
             sides[arm] = Side(donors, askers, balls, np.where(balls.size > 0, mass, np.inf))
         return cls(sample, points, pools, n_matches, sides)
@@ -84,6 +95,10 @@ class Matches:
     @property
     def most_matches(self) -> int:
         return int(max(side.balls.size.max() for side in self.sides.values()))
+
+    @property
+    def n_pairs(self) -> int:
+        return int(sum(side.balls.size.sum() for side in self.sides.values()))
 
     def unmatched(self) -> Bools:
         """The units that found no match in an arm where they asked for one."""

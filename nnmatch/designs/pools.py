@@ -15,14 +15,25 @@ from nnmatch.support.spelling import option, setting
 def match_count(sample: Sample, estimand: Estimand, options: DesignOptions) -> int:
     """Choose M, or check the user's. A stratum with fewer donors than the automatic M gives all."""
     least = 1 if options.n_matches == "auto" else int(options.n_matches)
-    for arm in estimand.reweighted_arms:
-        refuse_too_many(least, int(sample.arms.sizes[arm]), sample.arms.units(arm))
-        if options.caliper is None and options.unmatched == "raise":
-            _refuse_short_strata(sample, estimand, arm, least)
+    require_partners(sample, estimand, options, least)
     if options.n_matches != "auto":
         return least
     covariates, pool = sample.covariates, pool_size(sample, estimand, quantile=0.5)
     return effect_matches(len(sample), dimension(covariates), is_discrete(covariates), pool)
+
+
+def require_partners(
+    sample: Sample,
+    estimand: Estimand,
+    options: DesignOptions,
+    n_matches: int,
+    per_stratum: int | None = None,
+) -> None:
+    """Unless units may be left out, a stratum needs `per_stratum` donors, or `n_matches`."""
+    for arm in estimand.reweighted_arms:
+        refuse_too_many(n_matches, int(sample.arms.sizes[arm]), sample.arms.units(arm))
+        if options.caliper is None and options.unmatched == "raise":
+            _refuse_short_strata(sample, estimand, arm, per_stratum or n_matches)
 
 
 def pool_size(sample: Sample, estimand: Estimand, quantile: float) -> int:

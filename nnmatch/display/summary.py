@@ -126,11 +126,19 @@ def analysis_lines(facts: Facts) -> dict[str, str]:
 
 def method(facts: Facts) -> str:
     parts = [facts["method"]]
-    if facts["n_matches"] is not None:
+    if "n_sets" in facts:
+        parts += [f"1:{facts['n_matches']}"] if facts["n_matches"] else []
+        parts += [f"{facts['order']} first"] if "order" in facts else []
+        parts.append(f"{facts['n_sets']:,} sets")
+        if facts["design"] not in ("subclass", "coarsened"):
+            parts.append(facts["distance"])
+    elif facts["n_matches"] is not None:
         count = f"M = {facts['n_matches']:,}"
         if facts["most_matches"] > facts["n_matches"]:
             count += f" (up to {facts['most_matches']:,} with ties)"
         parts += [count, facts["distance"]]
+    if "caliper" in facts:
+        parts.append(f"caliper {facts['caliper']}")
     if facts["exact"]:
         parts.append("exact on " + ", ".join(map(str, facts["exact"])))
     if facts["sample_weight"] is not None:

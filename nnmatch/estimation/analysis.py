@@ -154,7 +154,7 @@ def analyse(
         weights = weighting.target + matches.cross_fitted_uses(fit.folds)
 
     # With no model only normalised weights give a mean, and complete matching's already are.
-    sums_to_target = matches is not None and outcome.is_complete
+    sums_to_target = (matches is not None or weighting.sets is not None) and outcome.is_complete
     scores = score(
         arms,
         outcome.values,
@@ -181,7 +181,7 @@ def analyse(
         implied=scores.implied if fit.projections else None,
         totals=scores.totals,
         residuals=scores.residuals,
-        model=fit.description,
+        model=f"linear in {options.formula.text}" if options.formula else fit.description,
         fit=fit,
         notes=outcome.notes + fit.notes + cautions,
     )

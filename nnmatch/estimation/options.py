@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from nnmatch.estimation.estimates import SCALES
+from nnmatch.inputs.formulas import Formula, is_formula
 from nnmatch.inputs.outcome import OutcomeRoles
 from nnmatch.learners.outcome import MODELS
 from nnmatch.support.choices import choose, flag, model_or_name, whole_number
+from nnmatch.support.spelling import option
 
 DEFAULT_MODEL = "default"  # the scheme's own
 
@@ -23,8 +25,13 @@ class EffectOptions(OutcomeRoles):
     def __post_init__(self) -> None:
         super().__post_init__()
         model, folds = self.outcome_model, self.cross_fit
+        if is_formula(model):
+            if self.adjust:
+                raise ValueError(f"A formula names its own columns; leave {option('adjust')} out.")
+            formula, model = Formula("outcome_model", model), "linear"
+            vars(self).update(formula=formula, adjust=formula.columns)
         if model not in (None, DEFAULT_MODEL):
-            also = "a scikit-learn regressor, or None"
+            also = "a formula, a scikit-learn regressor, or None"
             model = model_or_name("outcome_model", model, MODELS, "predict", also)
         vars(self).update(
             outcome_model=model,

@@ -6,11 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from nnmatch.designs.base import Weighting
+from nnmatch.designs.sets import Sets
 from nnmatch.estimation.covariance import Covariance, VarianceWeights, outer_products
 from nnmatch.estimation.fitted_score import fitted_score_adjustment
 from nnmatch.estimation.local_variance import matching_covariance
 from nnmatch.estimation.options import EffectOptions
 from nnmatch.estimation.scores import Scores, with_own_terms
+from nnmatch.estimation.set_variance import set_covariance
 from nnmatch.inputs.arms import Arms, Estimand
 from nnmatch.inputs.outcome import Outcome
 from nnmatch.inputs.sample import Groups, Sample
@@ -53,7 +55,7 @@ def arm_influence(scored: Scored) -> Floats:
     if options.variance == "influence" or options.cross_fit:
         modelled = 0.0 if options.sample_effect else scores.modelled
         return per_row(with_own_terms, modelled, members, scores.weights * scores.residuals)
-    if options.outcome_model is None and weighting.matches is not None:
+    if options.outcome_model is None and (weighting.matches or weighting.sets):
         # Matching removes the covariates' share of the outcome even when no model is fitted.
         # A linear fit stands in for that share.
         linear = fit_outcome("linear", sample, outcome, with_strata=False)
@@ -73,6 +75,8 @@ def arm_covariance(scored: Scored, influence: Floats, modelled_arms: tuple[int, 
     sample, _, weighting, outcome, options, _, scores = scored
     if outcome.clusters is not None:
         return _clustered(influence, scores.implied, sample.arms, outcome.clusters)
+    if weighting.sets is not None and outcome.is_complete and not options.sample_effect:
+        return _in_sets(scored, weighting.sets, modelled_arms)
     form = variance_form(options, weighting.matches is not None, outcome.is_complete)
     if form in (PAPER, SANDWICH):
         return Covariance(add_up(outer_products, influence), form)
@@ -118,6 +122,14 @@ def _clustered(influence: Floats, implied: Floats, arms: Arms, clusters: Groups)
     names = ", ".join(map(str, clusters.columns)) or "copies of a row"
     method = f"clustered by {names} ({clusters.count:,} clusters)"
     return Covariance(outer_products(sums), method, VarianceWeights.of_terms(weights**2))
+
+
+def _in_sets(scored: Scored, sets: Sets, modelled_arms: tuple[int, ...]) -> Covariance:
+    residuals = scored.fit.held_out
+    if residuals is None:
+        runtime = scored.sample.runtime
+        residuals = scored.fit.restored(scored.scores.residuals, modelled_arms, runtime)
+    return set_covariance(sets, scored.scores, residuals)
 
 
 def _local(scored: Scored, modelled_arms: tuple[int, ...]) -> Covariance:

@@ -10,6 +10,7 @@ from nnmatch.inputs.arms import level_of
 from nnmatch.inputs.columns import MAX_LEVELS, measurements, yes_or_no
 from nnmatch.inputs.copies import copied_rows
 from nnmatch.inputs.covariates import Covariates
+from nnmatch.inputs.formulas import Formula
 from nnmatch.inputs.gaps import describe_gaps
 from nnmatch.inputs.redundancy import leaks, redundancy
 from nnmatch.inputs.sample import Groups
@@ -32,6 +33,7 @@ class OutcomeRoles:
     adjust: tuple[Hashable, ...] = ()
     cluster: tuple[Hashable, ...] = ()
     missing_outcome: str = "raise"
+    formula: Formula | None = None  # of the outcome model; `adjust` then lists its columns
 
     def __post_init__(self) -> None:
         vars(self).update(
@@ -126,6 +128,8 @@ def read_outcome(study: Study, name: Hashable, roles: OutcomeRoles) -> Outcome:
         raise ValueError(f"The outcome {brief(name)} is missing for a whole arm; each is needed.")
     predictors, notes = _predictors(study, roles.adjust)
     notes += leaks(sample, predictors, name, values)
+    if roles.formula is not None:
+        predictors = roles.formula.terms(study)
 
     clusters = response_predictors = None
     if roles.cluster:

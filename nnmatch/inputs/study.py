@@ -96,6 +96,17 @@ class Study:
         roles = replace(self.roles, categorical=declared)
         return read_study(self.rows.restricted(kept), roles, self.history + notes)
 
+    def with_complete(self, role: str, names: Sequence[Hashable]) -> "Study":
+        """The study, once more columns that can have no gaps are taken into account."""
+        if not names or not (gaps := self.gaps(role, names)):
+            return self
+        if self.roles.missing != "drop":
+            raise ValueError(
+                f"Values that {option(role)} needs are missing: {describe_gaps(gaps)}. Fill them "
+                f"in, or pass {setting('missing', 'drop')}."
+            )
+        return self.without_gaps(gaps)
+
     def without_gaps(self, gaps: Gaps) -> "Study":
         dropped = per_row(has_gaps, self.rows.fields(list(gaps)))
         return self.restricted(~dropped, _dropped_note(self.sample.arms, dropped, gaps))

@@ -4,13 +4,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from nnmatch.inputs.arms import Arms
 from nnmatch.inputs.covariates import Covariates
 from nnmatch.neighbors.points import TIE_GROWTH, Points
-from nnmatch.support.arrays import Bools, Floats, Ints, blocks
+from nnmatch.support.arrays import Bools, Floats, Ints, blocks, whitener
 from nnmatch.support.compiler import kernel
 from nnmatch.support.runtime import SERIAL, Runtime
 
 METRICS = ("standardized", "mahalanobis", "euclidean", "rank")
+POOLED = "pooled-mahalanobis"  # which needs a treatment's arms
 _WHITENING_ERROR = 2.0**-42  # by which the matrix's own rounding can move a distance, per axis
 
 
@@ -22,15 +24,15 @@ class Metric:
     sorted_columns: dict[int, Floats] | None = None  # for ranks
 
     @classmethod
-    def learn(cls, name: str, covariates: Covariates) -> "Metric":
-        """Scales come from all rows together, whatever their arm."""
+    def learn(cls, name: str, covariates: Covariates, arms: Arms | None = None) -> "Metric":
+        """Scales come from all rows together, whatever their arm, unless they are pooled."""
         sorted_columns = None
         if name == "rank":
             ordered = np.flatnonzero(~covariates.encoding.is_level)
             sorted_columns = {int(j): np.sort(covariates.values[:, j]) for j in ordered}
             covariates = replace(covariates, values=_ranks(covariates.values, sorted_columns))
         return cls(
-            covariates.center, _matrix(name, covariates), covariates.is_whole, sorted_columns
+            covariates.center, _matrix(name, covariates, arms), covariates.is_whole, sorted_columns
         )
 
     def points(
@@ -80,13 +82,16 @@ def _centre(
         slack[i] = TIE_GROWTH * np.sqrt(squares)
 
 
-def _matrix(name: str, covariates: Covariates) -> Floats:
+def _matrix(name: str, covariates: Covariates, arms: Arms | None) -> Floats:
     encoding, spread, varies = covariates.encoding, covariates.spread, covariates.varies
     if name == "euclidean":
         # Two rows in different levels are 1 apart, as they are in a 0/1 column.
         return np.where(encoding.is_level, np.sqrt(0.5), 1.0) * varies
-    if name == "mahalanobis":
+    if name.endswith("mahalanobis"):
         whitening = covariates.whitening
+        if name == POOLED:
+            assert arms is not None
+            whitening = _pooled_whitening(covariates, arms)
         matrix = np.zeros((len(spread), whitening.shape[1]))
         matrix[varies] = whitening / spread[varies, None]
         return matrix
@@ -94,6 +99,13 @@ def _matrix(name: str, covariates: Covariates) -> Floats:
     totals = np.sqrt(np.bincount(encoding.source, np.where(encoding.is_level, spread, 0) ** 2))
     shared = np.where(encoding.is_level, totals[encoding.source], spread)
     return np.divide(1, shared, out=np.zeros(len(spread)), where=varies)
+
+
+def _pooled_whitening(covariates: Covariates, arms: Arms) -> Floats:
+    """For the covariance about each arm's own mean."""
+    scaled = covariates.standardized
+    centred = scaled - (arms.members @ scaled / arms.sizes[:, None])[arms.codes]
+    return whitener(centred.T @ centred / max(len(scaled) - len(arms), 1))
 
 
 def _ranks(values: Floats, sorted_columns: dict[int, Floats]) -> Floats:

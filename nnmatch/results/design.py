@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from nnmatch.designs.matches import MAX_PAIRS
 from nnmatch.display.summary import Summarised, design_summary
 from nnmatch.display.table import Text
 from nnmatch.estimation.options import DEFAULT_MODEL, EffectOptions
@@ -14,10 +15,9 @@ from nnmatch.pipeline import Plan, run
 from nnmatch.results import diagnostics
 from nnmatch.results.effects import effects_of, outcome_names
 from nnmatch.results.facts import design_facts
+from nnmatch.results.matched_data import matched_data, set_labels
 from nnmatch.support.blas import serial_blas
 from nnmatch.support.spelling import advice, option
-
-MAX_PAIRS = 50_000_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,9 +38,16 @@ class Design(Summarised, Plan):
 
     @property
     def n_matches(self) -> int | None:
-        """M, or None after weighting."""
-        matches = self.weighting.matches
-        return None if matches is None else matches.n_matches
+        """M, or None for a design that has no such number."""
+        return self.weighting.n_matches
+
+    @property
+    def sets(self) -> pd.Series | None:
+        """Each row's matched set, from 1; missing for a row in none.
+
+        None after weighting, and after matching with replacement, whose sets overlap.
+        """
+        return set_labels(self)
 
     @property
     def propensity(self) -> pd.Series | pd.DataFrame | None:
@@ -64,21 +71,22 @@ class Design(Summarised, Plan):
     def matches(self) -> pd.DataFrame:
         """Every pair of a unit and one of its matches. Ties make more than M pairs for a unit.
 
+        In sets, each treated unit (each control, for the ATC) is paired with all in the other arm.
+
         Returns
         -------
         DataFrame
             `unit` and `match` (index labels), their row positions, `distance`, and the match's
             `weight` among the unit's matches in that arm.
         """
-        rows, matches = self.study.rows, self.weighting.matches
+        rows, matches = self.study.rows, self.weighting.matches or self.weighting.sets
         rows.require_memory("matches()")
         if matches is None:
             remedy = advice(
                 in_python="`weights`, or nnmatch.match", on_command_line="--weights, or matching"
             )
             raise ValueError(f"A weighting design has no pairs; use {remedy}.")
-        count = int(sum(side.balls.size.sum() for side in matches.sides.values()))
-        if count > MAX_PAIRS:
+        if (count := matches.n_pairs) > MAX_PAIRS:
             raise ValueError(
                 f"There are {count:,} pairs and the limit is {MAX_PAIRS:,}; "
                 f"use {option('weights')}, or fewer matches."
@@ -99,9 +107,43 @@ class Design(Summarised, Plan):
             copy=False,
         )
 
-    def balance(self, *, squares: bool = False, products: bool = False) -> diagnostics.Balance:
-        """Standardized differences, variance ratios and eCDF gaps, before and after weighting."""
-        return diagnostics.balance(self, squares=squares, products=products)
+    def matched_data(self, *, prefix: str = "") -> pd.DataFrame:
+        """The rows in use, with all their columns and with `weight`, `set` and `propensity`.
+
+        Parameters
+        ----------
+        prefix : str
+            For the three new columns, if the table has one of their names already.
+
+        Returns
+        -------
+        DataFrame
+            The rows whose weight is not 0, in the table's order. `set` and `propensity` are
+            missing if the design has none.
+
+        Raises
+        ------
+        ValueError
+            If a new column would overwrite one of the table's.
+
+        Examples
+        --------
+        >>> import nnmatch
+        >>> data = pd.DataFrame({"x": [0, 1, 3, 7, 8], "d": [0, 1, 0, 1, 0]})
+        >>> design = nnmatch.match(data, treatment="d", covariates=["x"], method="optimal")
+        >>> design.matched_data()["x"].tolist()
+        [0, 1, 7, 8]
+        """
+        return matched_data(self, prefix)
+
+    def balance(
+        self, *, squares: bool = False, products: bool = False, extra: Any = None
+    ) -> diagnostics.Balance:
+        """Standardized differences, variance ratios and eCDF gaps, before and after weighting.
+
+        `extra` names more columns to show, beside the covariates.
+        """
+        return diagnostics.balance(self, squares=squares, products=products, extra=extra)
 
     def overlap(self) -> diagnostics.Overlap:
         """Effective sizes, largest weights, match distances, and who lacks comparable units."""
@@ -130,9 +172,10 @@ class Design(Summarised, Plan):
         outcome : column name, or list of column names
         event : value, or dict from outcome to value
             The level of a two-valued outcome that counts, unless it is 0/1 or yes/no.
-        outcome_model : "auto", "linear", "quadratic", "matched-linear", None or a regressor
+        outcome_model : "auto", "linear", "quadratic", "matched-linear", a formula, None or a regressor
             The bias correction. The default is "auto", except that scheme "none" and your own
-            weights have None. A scikit-learn model is fitted in each arm, out of fold.
+            weights have None. In each arm, a formula such as ``"~ bs(age, df=4) + sex"`` is
+            fitted by least squares, and a scikit-learn model out of fold.
         adjust : list of column names
             The outcome model's columns; by default the covariates and the `exact` columns.
         variance : "auto", "influence" or "abadie-imbens"

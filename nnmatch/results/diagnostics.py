@@ -11,6 +11,7 @@ from nnmatch.diagnostics.balance import arm_moments
 from nnmatch.display import plots
 from nnmatch.display.table import Table
 from nnmatch.estimation.analysis import Analysis
+from nnmatch.inputs.tables import column_names
 from nnmatch.pipeline import Plan
 from nnmatch.results.facts import corrected_moments
 from nnmatch.results.weight_table import relative_weights, weight_table
@@ -71,7 +72,12 @@ class Overlap(Table):
 
 @serial_blas()
 def balance(
-    plan: Plan, analysis: Analysis | None = None, *, squares: bool = False, products: bool = False
+    plan: Plan,
+    analysis: Analysis | None = None,
+    *,
+    squares: bool = False,
+    products: bool = False,
+    extra: Any = None,
 ) -> Balance:
     sample, estimand = plan.sample, plan.population
     squares, products = flag("squares", squares), flag("products", products)
@@ -89,13 +95,19 @@ def balance(
 
     if squares or products:
         plan.study.rows.require_memory("The balance of squares and products")
+    covariates = sample.covariates
+    if extra := column_names("extra", extra):
+        plan.study.rows.require_memory("The balance of extra columns")
+        plan.study.rows.require("extra", extra)
+        names = list(dict.fromkeys(plan.study.roles.covariates + extra))
+        covariates = plan.study.rows.covariates(names, plan.study.roles.categorical, fill=True)
     if sample.is_on_cluster:
         moments = plan.moments if analysis is None else corrected_moments(plan, analysis)
         notes.append("eCDF gaps need a sort, and are left out on a cluster.")
     else:
         stages = [sample.survey, plan.weighting.weights, *([] if implied is None else [implied])]
         moments = arm_moments(
-            sample.covariates, sample.arms, stages, ecdf=True, squares=squares, products=products
+            covariates, sample.arms, stages, ecdf=True, squares=squares, products=products
         )
     title = f"Balance: {scheme_of(plan.options).title}, {estimand.name}"
     return Balance(title, moments.to_frame(estimand), tuple(notes))

@@ -63,9 +63,13 @@ class Effect(Inference):
         """The target population's mean outcome with and without treatment."""
         return arm_means(self._analysis, [self._contrast.arm, self._contrast.reference])
 
-    def balance(self, *, squares: bool = False, products: bool = False) -> diagnostics.Balance:
+    def balance(
+        self, *, squares: bool = False, products: bool = False, extra: Any = None
+    ) -> diagnostics.Balance:
         """The design's balance, and that of the weights implied by the bias correction."""
-        return diagnostics.balance(self.design, self._analysis, squares=squares, products=products)
+        return diagnostics.balance(
+            self.design, self._analysis, squares=squares, products=products, extra=extra
+        )
 
     def by(self, column: Hashable) -> Subgroups:
         """The effect in each level of a column, and a test that they are equal.

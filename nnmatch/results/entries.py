@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from nnmatch.designs.options import MATCHING, DesignOptions
-from nnmatch.designs.registry import SCHEMES, read_scheme, scheme_of, uses_propensity_model
+from nnmatch.designs.registry import SCHEMES, read_scheme, scheme_of, without_unused_propensity
 from nnmatch.inputs.fields import Field
 from nnmatch.inputs.study import Study
 from nnmatch.pipeline import Plan
@@ -62,15 +62,17 @@ def refuse_unused(study: Study, entries: Entries, options: DesignOptions) -> Non
 
 def _for_scheme(study: Study, scheme: Any, options: DesignOptions) -> DesignOptions:
     own = replace(options, **read_scheme(study.rows.table, scheme))
+    if own.design == MATCHING:  # the name stands for the kind that the options ask for
+        own = replace(own, method=options.method, replace=options.replace)
     own = replace(own, **foreign_options(own))
     if len(scheme_of(own).estimands) == 1:
         own = replace(own, estimand=None)
-    return own if uses_propensity_model(own) else replace(own, propensity_model="logit")
+    return without_unused_propensity(own)
 
 
 def _default_name(scheme: Any) -> str:
     if isinstance(scheme, Plan):
-        return scheme.options.scheme
+        return scheme.options.design
     return (
         scheme if isinstance(scheme, str) else str(getattr(scheme, "name", None) or "own weights")
     )

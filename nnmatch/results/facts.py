@@ -5,6 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from nnmatch.designs.calipers import in_words
+from nnmatch.designs.in_sets import greedy_order
+from nnmatch.designs.options import GREEDY, SCORES
 from nnmatch.designs.registry import scheme_of
 from nnmatch.diagnostics.balance import ArmMoments, arm_moments
 from nnmatch.display.summary import Facts
@@ -39,7 +42,7 @@ def design_facts(plan: Plan, moments: ArmMoments | None = None) -> Facts:
         "population": _population(plan),
         "scheme": plan.options.scheme,
         "method": scheme_of(plan.options).title,
-        "n_matches": matches and matches.n_matches,
+        "n_matches": weighting.n_matches,
         "most_matches": matches and matches.most_matches,
         "metric": weighting.metric,
         "distance": weighting.distance or (weighting.metric and f"{weighting.metric} distance"),
@@ -52,6 +55,12 @@ def design_facts(plan: Plan, moments: ArmMoments | None = None) -> Facts:
     else:
         by_arm = zip(arms.labels, sizes, effective_sizes, strict=True)
         facts["arms"] = [{"level": level, "n": n, "ess": ess} for level, n, ess in by_arm]
+    if weighting.sets is not None:
+        facts |= {"design": plan.options.design, "n_sets": weighting.sets.count}
+    if plan.options.design == GREEDY:
+        facts["order"] = greedy_order(plan.options, plan.population)
+    if plan.options.caliper is not None:
+        facts["caliper"] = in_words(plan.options.caliper, weighting.metric in SCORES)
     if (traffic := getattr(matches, "traffic", None)) is not None:
         facts["traffic"] = asdict(traffic)
     return facts | {
@@ -149,5 +158,6 @@ def _population(plan: Plan) -> str:
     if _n_unmatched(plan):
         return f"{those} who found a match"
     if len(plan.sample) < len(plan.whole.sample) and not estimand.is_overlap:
-        return f"{those} who are left after trimming"
+        is_trimmed = plan.options.trim is not None
+        return f"{those} who are left after trimming" if is_trimmed else f"{those} who are kept"
     return words

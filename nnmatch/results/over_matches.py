@@ -34,13 +34,15 @@ def over_matches(
     plan: Plan, reported: Analysis, contrast: Contrast, counts: Iterable[int] | None
 ) -> OverMatches:
     plan.study.rows.require_memory("over_matches()")
-    matches, effect, outcome = plan.weighting.matches, reported.options, reported.outcome.name
-    if matches is None:
-        raise ValueError("over_matches needs a matching design; use nnmatch.match.")
-    chosen = matches.n_matches
+    chosen, effect, outcome = plan.weighting.n_matches, reported.options, reported.outcome.name
+    if chosen is None:
+        raise ValueError("over_matches needs a matching design with an M; use nnmatch.match.")
     if counts is None:
         pool = pool_size(plan.sample, plan.population, quantile=0)
         most = min(max(4 * chosen, 32), pool // (2 if effect.cross_fit else 1))
+        if plan.weighting.sets is not None:  # each donor serves once
+            sizes, focal = plan.sample.arms.sizes, plan.weighting.sets.focal
+            most = min(most, int(sizes[1 - focal] // sizes[focal]))
         counts = {chosen, *(2**power for power in range(most.bit_length()))}
     several = isinstance(counts, Iterable) and not isinstance(counts, str)
     listed = sorted({whole_number("n_matches", m, 1) for m in (counts if several else [counts])})

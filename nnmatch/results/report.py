@@ -12,6 +12,7 @@ import pandas as pd
 
 from nnmatch import __version__
 from nnmatch.designs.options import DesignOptions
+from nnmatch.designs.registry import uses_propensity_model
 from nnmatch.display.report import page
 from nnmatch.display.summary import Facts, analysis_lines, contrast_lines, design_lines, figures
 from nnmatch.display.table import Table
@@ -78,6 +79,7 @@ def write_page(template: str, plan: Plan, values: Facts, path: Path) -> str:
     facts = design_facts(plan)
     design = facts | {
         "lines": design_lines(facts),
+        "has_propensity": uses_propensity_model(plan.options),
         "balance": values.get("balance") or diagnostics.balance(plan),
         "overlap": diagnostics.overlap(plan),
         "versions": {"nnmatch": __version__, "Python": platform.python_version()}

@@ -25,6 +25,9 @@ def given_options(plan: Plan, effect: EffectOptions) -> dict[str, Any]:
                 continue
             if default is MISSING or not _is_default(value, default):
                 options[field.name] = list(value) if isinstance(value, tuple) else value
+    if effect.formula is not None:
+        del options["formula"], options["adjust"]
+        options["outcome_model"] = effect.formula.text
     return options
 
 

@@ -11,6 +11,7 @@ from nnmatch.display import plots
 from nnmatch.display.table import Table, number
 from nnmatch.estimation.analysis import Analysis, Contrast
 from nnmatch.estimation.options import EffectOptions
+from nnmatch.estimation.rosenbaum import SignedRanks
 from nnmatch.estimation.sensitivity import (
     OmittedVariable,
     counterpart_weights,
@@ -18,6 +19,7 @@ from nnmatch.estimation.sensitivity import (
     omitted_variable,
     weight_variation,
 )
+from nnmatch.inputs.covariates import Covariates
 from nnmatch.inputs.tables import column_names
 from nnmatch.learners.index.propensity import fit_propensity
 from nnmatch.learners.outcome import fit_outcome
@@ -28,6 +30,7 @@ from nnmatch.support.choices import number_between
 from nnmatch.support.spelling import some
 
 _GRID = 60
+_GAMMAS = (1.0, 1.1, 1.25, 1.5, 2.0, 3.0, 5.0)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -41,6 +44,9 @@ class Sensitivity(Table):
     bounds: tuple[float, float] = field(kw_only=True)
     _model: OmittedVariable = field(kw_only=True)
     _rho: float = field(kw_only=True)
+    # After 1:1 matching: Rosenbaum's bounds by Gamma, and the Gamma at which p can reach alpha.
+    rosenbaum: Table | None = field(kw_only=True, default=None)
+    gamma: float | None = field(kw_only=True, default=None)
 
     def plot(self, ax: Any = None) -> Any:
         """Contours of the bound nearest no effect, over the confounder's two strengths."""
@@ -80,8 +86,8 @@ def sensitivity(
     has_model = options.outcome_model not in (None, "matched-linear")
     working = options if has_model else EffectOptions(outcome_model="linear")
     residuals = analysis.residuals if has_model else _residuals(plan, analysis, working)
-    counterpart = None
-    if plan.options.scheme == "ipw" and weighting.propensity and analysis.outcome.is_complete:
+    counterpart, is_plain = None, analysis.outcome.is_complete and plan.options.cap is None
+    if plan.options.scheme == "ipw" and weighting.propensity and is_plain:
         counterpart = counterpart_weights(
             weighting.propensity, plan.population, sample.survey, weighting.target
         )
@@ -122,6 +128,11 @@ def sensitivity(
         + ("" if has_model else " (from a linear fit)")
         + f". cf_d: its share of the weights' variation. rho = {rho:g}.",
     ]
+    rosenbaum = gamma = None
+    if (test := _signed_ranks(plan, analysis)) is not None:
+        gamma = test.critical_gamma(alpha)
+        rosenbaum = _rosenbaum_table(test, gamma, alpha)
+        notes.insert(2, f"Rosenbaum's bounds: {rosenbaum.notes[0]}")
     return Sensitivity(
         f"Sensitivity of the estimate {number(effect.value)} to an unmeasured confounder",
         frame,
@@ -133,15 +144,44 @@ def sensitivity(
         bounds=(rows[0][2], rows[0][3]),
         _model=model,
         _rho=rho,
+        rosenbaum=rosenbaum,
+        gamma=gamma,
     )
 
 
+def _signed_ranks(plan: Plan, analysis: Analysis) -> SignedRanks | None:
+    """The bounds are for independent, unweighted pairs with both outcomes."""
+    sets, outcome = plan.weighting.sets, analysis.outcome
+    if sets is None or not sets.are_pairs or plan.sample.has_survey_weights:
+        return None
+    if outcome.clusters is not None or not outcome.is_complete:
+        return None
+    control, treated = sets.sums_by_arm(outcome.values)
+    return SignedRanks.of(treated - control)
+
+
+def _rosenbaum_table(test: SignedRanks, critical: float, alpha: float) -> Table:
+    gammas = pd.Index(sorted({*_GAMMAS, critical}), name="gamma")
+    rows = [(test.p_value(1 / gamma), test.p_value(gamma)) for gamma in gammas]
+    finding = (
+        f"the one-sided p-value for {'an increase' if test.is_increase else 'a decrease'}, by "
+        f"{test.name} on the pairs' own outcomes,"
+    )
+    verdict = f"{finding} is above {alpha:g} even with no hidden bias."
+    if critical > 1:
+        verdict = (
+            f"{finding} stays below {alpha:g} until the odds of treatment within a pair can "
+            f"differ by a factor of Gamma = {critical:.2f}."
+        )
+    return Table("Rosenbaum's bounds", pd.DataFrame(rows, gammas, ["p_low", "p_high"]), (verdict,))
+
+
 def _residuals(
-    plan: Plan, analysis: Analysis, options: EffectOptions, columns: list[Hashable] | None = None
+    plan: Plan, analysis: Analysis, options: EffectOptions, predictors: Covariates | None = None
 ) -> Floats:
     sample, outcome = plan.sample, analysis.outcome
-    if columns is not None:
-        outcome = replace(outcome, predictors=plan.study.covariates(columns))
+    if predictors is not None:
+        outcome = replace(outcome, predictors=predictors)
     # Cross-fitted like the reported model, or the two's residuals could not be compared.
     fit = fit_outcome(
         options.outcome_model,
@@ -168,10 +208,13 @@ def _benchmark(
             f"benchmarks names {some(unknown)}, which is not a covariate; "
             f"use one of {some(given, 12)}."
         )
-    predictors = [column.name for column in analysis.outcome.predictors.encoding.columns]
-    remaining = [name for name in predictors if name not in omitted]
+    if (formula := analysis.options.formula) is not None:
+        remaining = formula.terms(plan.study, without=omitted)
+    else:
+        names = [column.name for column in analysis.outcome.predictors.encoding.columns]
+        remaining = plan.study.covariates([name for name in names if name not in omitted])
     # With no columns left any model is the arm's mean, and scikit-learn's would refuse to fit.
-    short_model = options if remaining else replace(options, outcome_model="linear")
+    short_model = options if remaining.values.size else replace(options, outcome_model="linear")
     short = _residuals(plan, analysis, short_model, remaining)
     seen = sample.survey * analysis.outcome.observed
     cf_y = (seen @ short**2) / (seen @ residuals**2) - 1 if residuals.any() else 0.0

@@ -14,7 +14,7 @@ write.csv(data, "matchit.csv", row.names = FALSE, quote = FALSE)
 f <- d ~ age + bmi + lab + sex + site
 logit <- 'link = "linear.logit"'
 calls <- c(
-  "",
+  'method = "nearest"',
   logit,
   paste0(logit, ', m.order = "smallest"'),
   paste0(logit, ', m.order = "closest"'),
@@ -30,7 +30,7 @@ calls <- c(
   paste0(logit, ", replace = TRUE, caliper = c(age = 1), std.caliper = FALSE"),
   "replace = TRUE, ratio = 3",
   'link = "probit"',
-  "distance = data$lab / 10",
+  "distance = sqrt(data$lab) / 4",
   'distance = "mahalanobis", m.order = "closest"',
   'distance = "mahalanobis", m.order = "closest", ratio = 2',
   'distance = "mahalanobis", replace = TRUE',
@@ -54,7 +54,7 @@ record <- function(m) {
 run <- function(formula, call) {
   record(suppressWarnings(eval(parse(text = paste0("matchit(formula, data, ", call, ")")))))
 }
-cases <- setNames(lapply(calls, run, formula = f), ifelse(calls == "", "defaults", calls))
+cases <- setNames(lapply(calls, run, formula = f), calls)
 cases[["d ~ splines::bs(age, df = 4) + sex * site"]] <- run(d ~ splines::bs(age, df = 4) + sex * site, "")
 cases[['d ~ age + sex, method = "cem"']] <- run(d ~ age + sex, 'method = "cem"')
 

@@ -18,7 +18,7 @@ from nnmatch.learners.index.newton import Loss
 from nnmatch.support.arrays import Bools, Floats
 from nnmatch.support.errors import FitError
 from nnmatch.support.runtime import Runtime
-from nnmatch.support.spelling import option, some
+from nnmatch.support.spelling import some
 
 _LARGEST_LOGIT = 200.0  # so that no score is exactly 0
 
@@ -55,10 +55,7 @@ class Propensity:
         """The rows for which the covariates determine the event, and how they do."""
         least = self.chances.min(axis=0)
         if (fit := self.fit) is None:
-            return (
-                least == 0,
-                f"{option('propensity_model')} gives them a probability of exactly 0 or 1",
-            )
+            return least == 0, "their propensity is a probability of exactly 0 or 1"
         certain, direction = least < 1e-4, fit.coefficients
         if certain.any():
             # Under separation the coefficients never settle, and those rows' indices keep moving.
