@@ -43,7 +43,15 @@ def test_a_row_gives_matchits_pairs_and_weights(call):
 
 
 def test_the_paired_standard_error_is_that_of_a_regression_clustered_by_pair():
-    design = design_for('link = "linear.logit"')
+    scores = design_for('link = "linear.logit"').propensity  # known, as that regression has them
+    design = nnmatch.match(
+        DATA.assign(score=scores),
+        treatment="d",
+        covariates=X,
+        check_overlap=False,
+        replace=False,
+        propensity="score",
+    )
     fit = design.estimate_effect("y", outcome_model=None)
     student = stats.t.ppf(0.975, design.sets.max() - 1) / stats.norm.ppf(0.975)
     recorded = RECORDED["paired"]
@@ -61,6 +69,5 @@ def test_the_right_heart_catheter_study_gives_matchits_pairs_and_risk_difference
     design = nnmatch.match(
         data, treatment="RHC", covariates=x, replace=False, metric="logit", caliper=0.2
     )
-    fit = design.estimate_effect("death30", outcome_model=None)
     assert design.sets.max() == 1720  # as MatchIt 4.7.2 has it
-    assert fit.estimate == pytest.approx(0.05116279)
+    assert design.estimate_effect("death30").to_dict()["weights_alone"] == pytest.approx(0.05116279)

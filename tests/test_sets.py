@@ -172,7 +172,7 @@ def test_rosenbaums_bounds_start_from_the_usual_paired_tests(data):
             biased = stats.binomtest(*counts, 2 / 3, alternative="greater")
             assert bounds.loc[2, "p_high"] == pytest.approx(biased.pvalue)
         assert bounds.loc[1, "p_high"] == pytest.approx(test.pvalue)
-        assert bounds.loc[found.gamma, "p_high"] == pytest.approx(0.2)
+        assert bounds.loc[round(found.gamma, 3), "p_high"] == pytest.approx(0.2, abs=0.002)
     assert match(data, method="full").estimate_effect("y").sensitivity().gamma is None
 
 

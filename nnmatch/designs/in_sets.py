@@ -13,7 +13,7 @@ from nnmatch.designs.base import Request, Weighting
 from nnmatch.designs.calipers import nobody_within
 from nnmatch.designs.options import SCORES, DesignOptions
 from nnmatch.designs.pools import require_partners
-from nnmatch.designs.sets import Sets
+from nnmatch.designs.sets import FittedScore, Sets
 from nnmatch.designs.space import SeededSpace
 from nnmatch.inputs.arms import Estimand
 from nnmatch.inputs.covariates import Covariates
@@ -181,17 +181,14 @@ def _weighting(space: SeededSpace, labels: Ints, n_matches: int | None = None) -
     renumbered = np.cumsum(np.bincount(labels[in_set]) > 0) - 1
     codes = np.where(in_set, renumbered[labels], -1)[space.place]
     coordinates = space.points.coordinates.take(space.place, axis=0)
-    sets = Sets(
-        codes,
-        sample.arms,
-        sample.survey,
-        coordinates,
-        1 if estimand.population is None else estimand.population,
-    )
+    model, focal = space.used_propensity, 1 if estimand.population is None else estimand.population
+    fitted = None
+    if model is not None and model.fit is not None and space.metric in SCORES:
+        fitted = FittedScore(model, space.order)
+    sets = Sets(codes, sample.arms, sample.survey, coordinates, focal, fitted)
 
     wanted = sample.target(estimand)
     target, unmatched = wanted * (codes >= 0), (wanted > 0) & (codes < 0)
-    model = space.used_propensity
     return Weighting(
         sets.shares * sets.at_rows(sets.sums(target)),
         target,

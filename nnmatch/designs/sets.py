@@ -6,7 +6,16 @@ from functools import cached_property
 import numpy as np
 
 from nnmatch.inputs.arms import Arms
+from nnmatch.learners.index.propensity import Propensity
 from nnmatch.support.arrays import Floats, Ints, blocks, expand_ranges
+
+
+@dataclass(frozen=True, eq=False)
+class FittedScore:
+    """The propensity that the sets were matched on, as it was fitted to the rows in `order`."""
+
+    model: Propensity
+    order: Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +27,7 @@ class Sets:
     survey: Floats
     coordinates: Floats  # Euclidean distance between rows is the metric
     focal: int  # the arm whose units are said to have matches
+    fitted_score: FittedScore | None = None
 
     @cached_property
     def count(self) -> int:

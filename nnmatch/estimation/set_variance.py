@@ -6,14 +6,19 @@ set is many independent units with a common effect, and not one cluster. Dealing
 sum's noise, which is put back. For pairs this is the variance of the pairs' differences.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from nnmatch.designs.sets import Sets
 from nnmatch.estimation.covariance import Covariance, VarianceWeights, outer_products
 from nnmatch.estimation.scores import Scores
+from nnmatch.inputs.arms import Estimand
+from nnmatch.learners.least_squares import Projection
 from nnmatch.support.arrays import Floats
+from nnmatch.support.runtime import SERIAL
 
-SETS = "matched sets"
+_FEWEST_UNITS = 30  # effective, in an arm, for the gain from a fitted score to be estimated
 
 
 def set_covariance(sets: Sets, scores: Scores, residuals: Floats) -> Covariance:
@@ -41,5 +46,38 @@ def set_covariance(sets: Sets, scores: Scores, residuals: Floats) -> Covariance:
     weights = np.hstack([by_set, (arms.members * implied**2)[:, is_alone]])
     n_units = np.count_nonzero(target)
     matrix *= n_units / (n_units - 1) if n_units > 1 else np.nan
-    method = f"within {sets.count:,} {'matched pairs' if sets.are_pairs else SETS}"
+    method = f"within {sets.count:,} {'matched pairs' if sets.are_pairs else 'matched sets'}"
     return Covariance(matrix, method, VarianceWeights.of_terms(weights))
+
+
+def with_fitted_score(
+    covariance: Covariance, sets: Sets, scores: Scores, estimand: Estimand
+) -> Covariance:
+    """Sets on a fitted score also balance the covariates' chance differences, as its weights would.
+
+    The means move with the fit through the part of the outcome that the score does not predict.
+    """
+    if sets.fitted_score is None:
+        return covariance
+    model, order = sets.fitted_score.model, sets.fitted_score.order
+    assert model.fit is not None
+    members, outcome = sets.arms.members[:, order], scores.residuals[order]
+    weights, target = members * scores.weights[order], scores.target[order]
+    sizes = 1 / (weights**2).sum(axis=1)
+    if sizes.min() < _FEWEST_UNITS:
+        return covariance
+
+    ranks = np.searchsorted(np.sort(model.score), model.score) / len(order)
+    basis = np.asfortranarray(np.vander(2 * ranks - 1, 4, increasing=True))
+    of_tilt = 0.0 if estimand.population is None else model.log_slopes(estimand.population)
+    by_fit, if_known = np.empty((2, *weights.shape))
+    for arm, own in enumerate(weights):
+        predicted = Projection.onto(basis, own, SERIAL).predict(outcome)
+        unexplained = own * (outcome - predicted)
+        by_fit[arm] = model.fit.influence(unexplained * (of_tilt - model.log_slopes(arm)))
+        if_known[arm] = unexplained + target * (predicted - target @ predicted)
+    matrix = covariance.matrix + outer_products(if_known + by_fit) - outer_products(if_known)
+    if not np.linalg.eigvalsh(np.nan_to_num(matrix))[0] > 0:  # the correction can overshoot
+        return covariance
+    method = f"{covariance.method}, allowing for the fitted score"
+    return replace(covariance, matrix=matrix, method=method)

@@ -12,7 +12,7 @@ from nnmatch.estimation.fitted_score import fitted_score_adjustment
 from nnmatch.estimation.local_variance import matching_covariance
 from nnmatch.estimation.options import EffectOptions
 from nnmatch.estimation.scores import Scores, with_own_terms
-from nnmatch.estimation.set_variance import set_covariance
+from nnmatch.estimation.set_variance import set_covariance, with_fitted_score
 from nnmatch.inputs.arms import Arms, Estimand
 from nnmatch.inputs.outcome import Outcome
 from nnmatch.inputs.sample import Groups, Sample
@@ -129,7 +129,10 @@ def _in_sets(scored: Scored, sets: Sets, modelled_arms: tuple[int, ...]) -> Cova
     if residuals is None:
         runtime = scored.sample.runtime
         residuals = scored.fit.restored(scored.scores.residuals, modelled_arms, runtime)
-    return set_covariance(sets, scored.scores, residuals)
+    covariance = set_covariance(sets, scored.scores, residuals)
+    if scored.options.outcome_model is not None:  # which leaves a fitted score nothing to balance
+        return covariance
+    return with_fitted_score(covariance, sets, scored.scores, scored.estimand)
 
 
 def _local(scored: Scored, modelled_arms: tuple[int, ...]) -> Covariance:

@@ -132,7 +132,7 @@ def sensitivity(
     if (test := _signed_ranks(plan, analysis)) is not None:
         gamma = test.critical_gamma(alpha)
         rosenbaum = _rosenbaum_table(test, gamma, alpha)
-        notes.insert(2, f"Rosenbaum's bounds: {rosenbaum.notes[0]}")
+        notes.insert(2, f"Rosenbaum's bounds. {rosenbaum.notes[0]}")
     return Sensitivity(
         f"Sensitivity of the estimate {number(effect.value)} to an unmeasured confounder",
         frame,
@@ -161,10 +161,10 @@ def _signed_ranks(plan: Plan, analysis: Analysis) -> SignedRanks | None:
 
 
 def _rosenbaum_table(test: SignedRanks, critical: float, alpha: float) -> Table:
-    gammas = pd.Index(sorted({*_GAMMAS, critical}), name="gamma")
+    gammas = pd.Index(sorted({*_GAMMAS, round(critical, 3)}), name="gamma")
     rows = [(test.p_value(1 / gamma), test.p_value(gamma)) for gamma in gammas]
     finding = (
-        f"the one-sided p-value for {'an increase' if test.is_increase else 'a decrease'}, by "
+        f"The one-sided p-value for {'an increase' if test.is_increase else 'a decrease'}, by "
         f"{test.name} on the pairs' own outcomes,"
     )
     verdict = f"{finding} is above {alpha:g} even with no hidden bias."
