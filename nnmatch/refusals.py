@@ -142,18 +142,19 @@ def refusals(
         ),
         Refusal(
             design.replace and scheme.forms_sets,
-            f"{setting('replace', True)} with {scheme.title}",
+            f"{setting('replace', True)} with another method than nearest",
             f"it uses each unit once; leave {option('replace')} out",
         ),
         Refusal(
             scheme.forms_sets and (effect.variance != "auto" or effect.cross_fit),
-            f"{option('variance')} or {cross_fit} with {scheme.title}",
+            f"{option('variance')} or {cross_fit} after matching without replacement",
             "its standard error comes from the matched sets; leave that option out",
         ),
         Refusal(
             n_arms > 2 and scheme.forms_sets,
-            f"{scheme.title} with more than two arms",
-            "its sets hold two; match with replacement, or keep the rows of two arms",
+            "matching without replacement with more than two arms",
+            f"the sets of {setting('replace', False)} and of {option('method')} optimal, full, "
+            "subclass or coarsened hold two; match with replacement, or keep the rows of two arms",
         ),
         Refusal(
             n_arms > 2

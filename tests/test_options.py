@@ -97,7 +97,17 @@ def test_every_refusal_is_reached():
     beyond_pairs = {str(deep.value), run("ipw", "no model", "sample")}
     arms = {"treatment": "region", "reference": "north"}
     constant = {"variance": "abadie-imbens", "variance_neighbors": 0}
-    for options in (arms | {"scheme": "cbps"}, arms | constant, {"unmatched": "drop"}):
+    for options in (
+        arms | {"scheme": "cbps"},
+        arms | constant,
+        arms | {"method": "full"},
+        arms | {"metric": "logit"},
+        {"unmatched": "drop"},
+        {"metric": "standardized", "propensity": "survey"},
+        {"metric": "logit", "propensity": "survey", "propensity_model": "probit"},
+        {"method": "full", "replace": True},
+        {"method": "full", "variance": "influence"},
+    ):
         with pytest.raises(ValueError, match="Cannot use") as refused:
             nnmatch.estimate_effect(DATA, outcome="z", **ROLES | options)
         beyond_pairs.add(str(refused.value))

@@ -196,7 +196,7 @@ def test_matched_data_overwrites_no_column(data):
         ({"method": "subclass", "bins": 500}, "whole number up to"),
         ({"method": "coarsened", "bins": {"age": 3}}, "not a numeric covariate"),
         ({"method": "coarsened", "bins": 500}, "No cell"),
-        ({"method": "full", "treatment": "region", "reference": "west"}, "full.*than two arms"),
+        ({"method": "full", "treatment": "region", "reference": "west"}, "than two arms.*full"),
         ({"caliper": {"region": 1}}, "neither numbers nor dates"),
         ({"caliper": {"x1": -1}}, "use a number from 0"),
         ({"caliper": {"x1": timedelta(1)}}, "holds numbers"),

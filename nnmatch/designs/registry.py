@@ -55,6 +55,16 @@ SCHEMES = {
     MATCHING: Scheme(
         "nearest-neighbour matching", matching, options=MATCHING_OPTIONS, reuses_rows=True
     ),
+    "ipw": Scheme("inverse-propensity weighting", inverse_propensity, uses_propensity_model=True),
+    "overlap": Scheme(
+        "overlap weighting", inverse_propensity, ("ATO",), uses_propensity_model=True
+    ),
+    "entropy": Scheme("entropy balancing", entropy),
+    "cbps": Scheme("covariate-balancing propensity score", cbps, takes_several_arms=False),
+    "deep": Scheme(
+        "deep logistic density ratio", deep, takes_survey_weights=False, takes_several_arms=False
+    ),
+    "none": Scheme("no weighting", unweighted, options=(), outcome_model=None),
     GREEDY: _in_sets(
         "greedy matching without replacement",
         greedy,
@@ -79,16 +89,6 @@ SCHEMES = {
     "coarsened": _in_sets(
         "coarsened exact matching", coarsened, options=(*_ANY_MATCHING, "bins"), drops_units=True
     ),
-    "ipw": Scheme("inverse-propensity weighting", inverse_propensity, uses_propensity_model=True),
-    "overlap": Scheme(
-        "overlap weighting", inverse_propensity, ("ATO",), uses_propensity_model=True
-    ),
-    "entropy": Scheme("entropy balancing", entropy),
-    "cbps": Scheme("covariate-balancing propensity score", cbps, takes_several_arms=False),
-    "deep": Scheme(
-        "deep logistic density ratio", deep, takes_survey_weights=False, takes_several_arms=False
-    ),
-    "none": Scheme("no weighting", unweighted, options=(), outcome_model=None),
     OWN_WEIGHTS: Scheme("the given weights", own_weights, outcome_model=None),
 }
 NAMES = tuple(name for name in SCHEMES if name != OWN_WEIGHTS)  # that a user can give
