@@ -30,7 +30,7 @@ OPTIMAL = {"method": "optimal", "metric": "euclidean", "check_overlap": False}
 IN_R = """
 suppressMessages({{library(MatchIt); library(optmatch)}}); setMaxProblemSize(Inf)
 data <- as.data.frame(matrix(readBin("{path}", "double", {size}), {rows}))
-cat(system.time(matchit(V1 ~ ., data, {call}))[["{clock}"]])
+cat(sum(system.time(matchit(V1 ~ ., data, {call}))[{clock}]))
 """
 
 
@@ -61,7 +61,7 @@ def seconds(call):
 
 def matchit(call, data):
     with tempfile.TemporaryDirectory() as folder:
-        path, clock = Path(folder, "data"), "user.self" if CPU else "elapsed"
+        path, clock = Path(folder, "data"), "1:2" if CPU else "3"
         data.to_numpy().T.tofile(path)
         code = IN_R.format(path=path, size=data.size, rows=len(data), call=call, clock=clock)
         command = [os.environ.get("RSCRIPT", "Rscript"), "-e", code]
@@ -75,8 +75,9 @@ def dense(data):
 
 def cases():
     yield (
-        "greedy on the logit, 1,000,000 x 10", confounded(10**6), {"replace": False, "caliper": 0.2},
-        "MatchIt", partial(matchit, 'link = "linear.logit", caliper = 0.2'),
+        "greedy on the logit, 1,000,000 x 10", confounded(10**6),
+        {"replace": False, "caliper": 0.2}, "MatchIt",
+        partial(matchit, 'link = "linear.logit", caliper = 0.2'),
     )  # fmt: skip
     yield (
         "greedy, Mahalanobis, 50,000 x 10", confounded(50_000), {"replace": False} | POOLED,

@@ -7,6 +7,8 @@ from scipy.spatial.distance import cdist
 
 from nnmatch.assignment.full import full_pairs
 from nnmatch.assignment.greedy import greedy_pairs
+from nnmatch.assignment.greedy_line import greedy_along
+from nnmatch.assignment.line import line_of
 from nnmatch.assignment.optimal import optimal_pairs
 from nnmatch.assignment.units import Units
 from nnmatch.assignment.within import BallsWithin
@@ -62,6 +64,20 @@ def test_greedy_pairs_are_those_of_the_plain_rule(closest):
         priority = None if closest else units.coordinates[:, 0]
         found = list(zip(*greedy_pairs(units, asks, k, priority), strict=True))
         assert sorted(found) == sorted(greedy_by_hand(distances, k, priority)), seed
+
+
+def test_greedy_pairs_along_a_line_are_the_same_unless_they_decline_a_tie():
+    answered = 0
+    for seed in SEEDS:
+        units, asks, k, distances = problem(seed)
+        line, sign = line_of(units), (-1) ** seed
+        if line and not units.strata.any() and (pairs := greedy_along(line, asks, k, sign > 0)):
+            expected = greedy_by_hand(distances, k, sign * units.coordinates[:, 0])
+            assert set(map(tuple, line.rows[np.array(pairs)].T)) == expected, seed
+            answered += 1
+    assert answered > 20
+    evenly_spaced = Units.of(Points(np.array([[0.1], [0.2], [0.3]]), np.zeros(3), np.zeros(3, int)))
+    assert greedy_along(line_of(evenly_spaced), np.array([False, True, False]), 1, True) is None
 
 
 def test_optimal_pairs_match_the_most_units_at_the_dense_solvers_total():

@@ -60,6 +60,13 @@ def test_ties_depend_on_the_seed_and_on_neither_row_order_nor_the_outcome(data, 
         assert not match(tied, **options, random_state=1).sets.equals(sets)
 
 
+@every_design
+def test_without_ties_the_sets_do_not_depend_on_row_order_or_labels(data, options):
+    shuffled = data.sample(frac=1, random_state=1)
+    sets = match(shuffled.reset_index(drop=True), **options).sets.set_axis(shuffled.index)
+    assert sets.sort_index().equals(match(data, **options).sets)
+
+
 def test_equal_controls_are_chosen_at_random_even_from_a_sorted_table():
     data = pd.DataFrame({"x1": [0, 1] * 600, "d": [1] * 200 + [0] * 1000, "y": range(1200)})
     for options in ({"replace": False}, {"method": "optimal"}):

@@ -11,6 +11,7 @@ import numpy as np
 
 from nnmatch.assignment.budget import Budget
 from nnmatch.assignment.units import Units
+from nnmatch.neighbors.line import along_the_line
 from nnmatch.support.arrays import Bools, Floats, Ints, expand_ranges
 from nnmatch.support.compiler import kernel, step, summing_kernel
 
@@ -52,9 +53,9 @@ def line_of(units: Units) -> Line | None:
     """None unless there is one axis, and every gauge rises along it."""
     if units.coordinates.shape[1] > 1:
         return None
-    rows = np.lexsort((units.coordinates[:, 0], units.strata))
+    rows = along_the_line(units.coordinates, units.strata)
     position, strata, gauges = units.coordinates[rows, 0], units.strata[rows], units.gauges[rows].T
-    if ((np.diff(gauges) < 0) & (np.diff(strata) == 0)).any():
+    if any(((np.diff(gauge) < 0) & (np.diff(strata) == 0)).any() for gauge in gauges):
         return None
     gauges, widths = np.vstack([position, gauges]), np.append(units.reach, units.widths)
     return Line(rows, position, strata, np.ascontiguousarray(gauges), widths)
@@ -81,12 +82,12 @@ def pairs_along(line: Line, demand: Ints, budget: Budget) -> tuple[Ints, Ints]:
 def _locate(line: Line, places: Ints, donors: Ints, askers: Askers) -> None:
     low = high = above = 0
     for i, place in enumerate(places):
-        while low < len(donors) and donors[low] < place and not _allowed(line, place, donors[low]):
+        while low < len(donors) and donors[low] < place and not allowed(line, place, donors[low]):
             low += 1
         while above < len(donors) and donors[above] < place:
             above += 1
         high = max(high, above)
-        while high < len(donors) and _allowed(line, place, donors[high]):
+        while high < len(donors) and allowed(line, place, donors[high]):
             high += 1
         nearest = above
         if above > low and (
@@ -99,7 +100,7 @@ def _locate(line: Line, places: Ints, donors: Ints, askers: Askers) -> None:
 
 
 @step
-def _allowed(line: Line, first: int, second: int) -> bool:
+def allowed(line: Line, first: int, second: int) -> bool:
     for k, width in enumerate(line.widths):
         if abs(line.gauges[k, first] - line.gauges[k, second]) > width:
             return False

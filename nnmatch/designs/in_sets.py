@@ -8,13 +8,15 @@ import pandas as pd
 from nnmatch.assignment.budget import TooMuchWork
 from nnmatch.assignment.full import full_pairs
 from nnmatch.assignment.greedy import greedy_pairs
+from nnmatch.assignment.greedy_line import greedy_along
+from nnmatch.assignment.line import line_of
 from nnmatch.assignment.optimal import optimal_pairs
 from nnmatch.designs.base import Request, Weighting
 from nnmatch.designs.calipers import nobody_within
 from nnmatch.designs.options import SCORES, DesignOptions
 from nnmatch.designs.pools import require_partners
 from nnmatch.designs.sets import FittedScore, Sets
-from nnmatch.designs.space import SeededSpace
+from nnmatch.designs.space import SeededSpace, Space
 from nnmatch.inputs.arms import Estimand
 from nnmatch.inputs.covariates import Covariates
 from nnmatch.learners.index.propensity import Propensity
@@ -27,11 +29,20 @@ _FEWEST_SUBCLASSES = 5
 
 
 def greedy(request: Request) -> Weighting:
-    space, asks, n_matches = _for_pairs(request)
+    n_matches, metric = _matches_wanted(request), _metric(request.options)
     order = greedy_order(request.options, request.estimand)
+    if metric in SCORES and order != "closest" and request.sample.strata.count == 1:
+        # Where no choice is close, the order of the rows cannot matter.
+        space = Space(request, metric)
+        line = line_of(space.units)
+        if line and (pairs := greedy_along(line, space.asks, n_matches, order == "largest")):
+            labels = np.empty_like(line.rows)
+            labels[line.rows] = _stars(len(labels), *pairs)
+            return _weighting(space, labels, n_matches)
+    space = SeededSpace(request, metric)
     priority = None if order == "closest" else space.logit * (1 if order == "largest" else -1)
-    pairs = greedy_pairs(space.units, asks, n_matches, priority)
-    return _weighting(space, _stars(len(asks), *pairs), n_matches)
+    pairs = greedy_pairs(space.units, space.asks, n_matches, priority)
+    return _weighting(space, _stars(len(space.sample), *pairs), n_matches)
 
 
 def greedy_order(options: DesignOptions, estimand: Estimand) -> str:
@@ -44,12 +55,12 @@ def greedy_order(options: DesignOptions, estimand: Estimand) -> str:
 
 
 def optimal(request: Request) -> Weighting:
-    space, asks, n_matches = _for_pairs(request)
+    n_matches, space = _matches_wanted(request), SeededSpace(request, _metric(request.options))
     try:
-        pairs = optimal_pairs(space.units, asks, n_matches, space.sample.runtime)
+        pairs = optimal_pairs(space.units, space.asks, n_matches, space.sample.runtime)
     except TooMuchWork:
         raise _too_much_work(request) from None
-    return _weighting(space, _stars(len(asks), *pairs), n_matches)
+    return _weighting(space, _stars(len(space.sample), *pairs), n_matches)
 
 
 def full(request: Request) -> Weighting:
@@ -73,7 +84,7 @@ def subclass(request: Request) -> Weighting:
             f"{setting('bins', count)} is not a number of subclasses that both arms can fill; use "
             f"a whole number up to {smaller_arm:,}."
         )
-    cuts = np.quantile(score[sample.target(request.estimand) > 0], np.arange(1, count) / count)
+    cuts = np.quantile(score[space.asks], np.arange(1, count) / count)
     cell, found = pd.factorize(
         sample.strata.codes * count + cuts.searchsorted(score, "right"), sort=True
     )
@@ -146,12 +157,11 @@ def _metric(options: DesignOptions) -> str:
     return "logit" if options.metric == "auto" else options.metric
 
 
-def _for_pairs(request: Request) -> tuple[SeededSpace, Bools, int]:
+def _matches_wanted(request: Request) -> int:
     options = request.options
     n_matches = 1 if options.n_matches == "auto" else int(options.n_matches)
     require_partners(request.sample, request.estimand, options, n_matches, per_stratum=1)
-    space = SeededSpace(request, _metric(request.options))
-    return space, space.sample.target(request.estimand) > 0, n_matches
+    return n_matches
 
 
 def _stars(n_rows: int, first: Ints, second: Ints) -> Ints:
@@ -171,7 +181,7 @@ def _too_much_work(request: Request) -> ValueError:
     )
 
 
-def _weighting(space: SeededSpace, labels: Ints, n_matches: int | None = None) -> Weighting:
+def _weighting(space: Space, labels: Ints, n_matches: int | None = None) -> Weighting:
     """`labels` name each row's set, in the space's order, by any numbers from 0."""
     request, in_set = space.request, labels >= 0
     sample, estimand, caliper = request.sample, request.estimand, request.options.caliper
@@ -180,7 +190,7 @@ def _weighting(space: SeededSpace, labels: Ints, n_matches: int | None = None) -
         raise nobody_within(caliper)
     renumbered = np.cumsum(np.bincount(labels[in_set]) > 0) - 1
     codes = np.where(in_set, renumbered[labels], -1)[space.place]
-    coordinates = space.points.coordinates.take(space.place, axis=0)
+    coordinates = space.points.coordinates[space.place]
     model, focal = space.used_propensity, 1 if estimand.population is None else estimand.population
     fitted = None
     if model is not None and model.fit is not None and space.metric in SCORES:
@@ -193,7 +203,7 @@ def _weighting(space: SeededSpace, labels: Ints, n_matches: int | None = None) -
         sets.shares * sets.at_rows(sets.sums(target)),
         target,
         normalise=False,
-        propensity=model and Propensity(model.chances.take(space.place, axis=1)),
+        propensity=model and Propensity(model.chances[:, space.place]),
         sets=sets,
         n_matches=n_matches,
         metric=space.metric,

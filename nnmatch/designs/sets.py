@@ -15,7 +15,7 @@ class FittedScore:
     """The propensity that the sets were matched on, as it was fitted to the rows in `order`."""
 
     model: Propensity
-    order: Ints
+    order: Ints | slice
 
 
 @dataclass(frozen=True, eq=False)

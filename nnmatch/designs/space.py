@@ -19,7 +19,7 @@ from nnmatch.learners.canonical import canonical_order
 from nnmatch.learners.index.propensity import Propensity
 from nnmatch.neighbors.metric import Metric
 from nnmatch.neighbors.points import TIE_GROWTH, Points
-from nnmatch.support.arrays import Floats, Ints
+from nnmatch.support.arrays import Bools, Floats, Ints
 from nnmatch.support.notes import Note, Notes
 
 _RARE_SHARE = 0.1  # of the target, up to which a separated logit still ranks the other rows
@@ -28,6 +28,9 @@ _RARE_SHARE = 0.1  # of the target, up to which a separated logit still ranks th
 class Space:
     """The sample's rows as they come. Everything is computed when it is first needed."""
 
+    order: Ints | slice = slice(None)  # of the sample's rows here
+    place: Ints | slice = slice(None)  # of each of them in that order
+
     def __init__(self, request: Request, metric: str) -> None:
         self.request, self.metric, self.sample = request, metric, request.sample
         caliper = request.options.caliper
@@ -35,10 +38,15 @@ class Space:
         self._gauges = gauges(request.study, self._widths) if self._widths else {}
         self.notes: Notes = ()
 
+    @property
+    def asks(self) -> Bools:
+        """The units of the target population."""
+        return self.sample.target(self.request.estimand) > 0
+
     @cached_property
     def propensity(self) -> Propensity:
         """A few rows of certain treatment, as rare levels give, take the most extreme matches."""
-        model, in_target = self._fit(), self.sample.target(self.request.estimand) > 0
+        model, in_target = self._fit(), self.asks
         certain, cause = model.separation("treatment")
         must_match = in_target & (self.request.options.caliper is None and model.fit is not None)
         n_affected = np.count_nonzero(certain & must_match)
@@ -109,6 +117,8 @@ class SeededSpace(Space):
     is sorted.
     """
 
+    order: Ints
+
     def __init__(self, request: Request, metric: str) -> None:
         super().__init__(request, metric)
         sample, study = request.sample, request.study
@@ -117,7 +127,10 @@ class SeededSpace(Space):
         others += [sample.survey] if sample.has_survey_weights else []
         others += [values for values, _ in self._gauges.values()]
         others += [_as_numbers(study, name) for name in request.options.score_columns]
-        self.order = order = _seeded_order(study, others)
+        order = _seeded_order(study, others)
+        place = np.empty_like(order)
+        place[order] = np.arange(len(order))
+        self.order, self.place = order, place
         self.sample = Sample(
             replace(sample.arms, codes=sample.arms.codes[order]),
             sample.covariates[order],
@@ -128,13 +141,6 @@ class SeededSpace(Space):
         self._gauges = {
             name: (values[order], width) for name, (values, width) in self._gauges.items()
         }
-
-    @cached_property
-    def place(self) -> Ints:
-        """Where each of the sample's own rows stands in the order."""
-        place = np.empty_like(self.order)
-        place[self.order] = np.arange(len(place))
-        return place
 
     def _fit(self) -> Propensity:
         return propensity_of(self.request.study, self.request.options, (self.sample, self.order))

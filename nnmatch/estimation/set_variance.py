@@ -67,7 +67,7 @@ def with_fitted_score(
     if sizes.min() < _FEWEST_UNITS:
         return covariance
 
-    ranks = np.searchsorted(np.sort(model.score), model.score) / len(order)
+    ranks = np.searchsorted(np.sort(model.score), model.score) / len(outcome)
     basis = np.asfortranarray(np.vander(2 * ranks - 1, 4, increasing=True))
     of_tilt = 0.0 if estimand.population is None else model.log_slopes(estimand.population)
     by_fit, if_known = np.empty((2, *weights.shape))

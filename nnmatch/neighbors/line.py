@@ -13,7 +13,10 @@ class LineBalls:
 
     def __init__(self, pool: Points, queries: Points, n_matches: int, limit: Floats) -> None:
         announce_compilation(_windows)
-        self._queries, self._query_order = queries, _sort(queries)
+        self._queries, self._query_order = (
+            queries,
+            along_the_line(queries.coordinates, queries.strata),
+        )
         both_sides = np.broadcast_to(limit.reshape(len(queries), -1), (len(queries), 2))
         self._order, self._first, self._last, self._reach = self._locate(
             pool, n_matches, both_sides, queries.slack, TIE_GROWTH
@@ -56,7 +59,7 @@ class LineBalls:
     def _locate(
         self, pool: Points, n_matches: int, limit: Floats, slack: Floats, growth: float
     ) -> tuple[Ints, Ints, Ints, Floats]:
-        order, queries = _sort(pool), self._queries
+        order, queries = along_the_line(pool.coordinates, pool.strata), self._queries
         edges = np.searchsorted(pool.strata[order], np.arange(queries.strata.max() + 2))
         windows, reach = np.empty((len(queries), 2), np.int64), np.empty((len(queries), 2))
         by_position = self._query_order
@@ -68,9 +71,10 @@ class LineBalls:
         return order, windows[:, 0].copy(), windows[:, 1].copy(), reach
 
 
-def _sort(points: Points) -> Ints:
-    order: Ints = ascending(points.coordinates.T)[0][0]
-    return order[np.argsort(points.strata[order], kind="stable")] if points.strata.any() else order
+def along_the_line(coordinates: Floats, strata: Ints) -> Ints:
+    """The rows by stratum, then by their one coordinate."""
+    order: Ints = ascending(coordinates.T)[0][0]
+    return order[np.argsort(strata[order], kind="stable")] if strata.any() else order
 
 
 @step

@@ -172,7 +172,7 @@ class Design(Summarised, Plan):
         outcome : column name, or list of column names
         event : value, or dict from outcome to value
             The level of a two-valued outcome that counts, unless it is 0/1 or yes/no.
-        outcome_model : "auto", "linear", "quadratic", "matched-linear", a formula, None or a regressor
+        outcome_model : "auto", "linear", "quadratic", "matched-linear", formula, None or regressor
             The bias correction. The default is "auto", except that scheme "none" and your own
             weights have None. In each arm, a formula such as ``"~ bs(age, df=4) + sex"`` is
             fitted by least squares, and a scikit-learn model out of fold.
