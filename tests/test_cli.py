@@ -57,6 +57,20 @@ def assert_reports(printed, fit):
     [
         ("--estimand att --n-matches 3", {"estimand": "ATT", "n_matches": 3}),
         ("--outcome-model none --treated 0", {"outcome_model": None, "treated": 0}),
+        ("--no-replace --caliper 0.2", {"replace": False, "caliper": 0.2}),
+        (
+            "--method full --caliper logit=0.5,school=9 --caliper x3=1",
+            {"method": "full", "caliper": {"logit": 0.5, "school": 9, "x3": 1}},
+        ),
+        (
+            "--method coarsened --bins x1=-1:1,x2=2",
+            {"method": "coarsened", "bins": {"x1": [-1, 1], "x2": 2}},
+        ),
+        (
+            "--scheme ipw --cap 0.9 --propensity-model '~ x1 * region' --outcome-model '~ school'",
+            {"scheme": "ipw", "cap": 0.9, "propensity_model": "~ x1 * region"}
+            | {"outcome_model": "~ school"},
+        ),
         ("--metric propensity --caliper 0.1", {"metric": "propensity", "caliper": 0.1}),
         ("--trim .2,.8 --propensity-model probit", {"trim": 0.2, "propensity_model": "probit"}),
         ("--exact region --cluster school", {"exact": "region", "cluster": "school"}),
@@ -93,6 +107,24 @@ def test_effect_passes_each_flag_on(data, flags, options):
 def test_weighting_keeps_its_own_defaults(data, scheme):
     fit = nnmatch.weight(data, scheme=scheme, **ROLES).estimate_effect("y")
     assert_reports(facts(f"effect {STUDY} --outcome y --scheme {scheme}"), fit)
+
+
+@pytest.mark.parametrize("ending", ["csv", "dta", "parquet", "xlsx"])
+def test_the_matched_file_has_every_column_at_the_rows_in_use(data, ending):
+    days = pd.Timestamp("2020-01-01") + pd.to_timedelta(data["school"], "D")
+    table = data.assign(day=days, key=[f"{n:04}" for n in range(len(data))], weight=70)
+    table.to_csv("t.csv", index=False)
+    line = f"balance {STUDY} --no-replace --caliper day=5 --extra region --matched m.{ending}"
+    assert "--matched-prefix" in run(line, 1).output
+    assert "region: west" in run(f"{line} --matched-prefix m_").output
+
+    design = nnmatch.match(table, **ROLES, replace=False, caliper={"day": 5})
+    expected, written = design.matched_data(prefix="m_"), nnmatch.read(f"m.{ending}")
+    assert list(written) == list(expected)
+    for name in ("key", "region", "day", "m_set"):
+        assert written[name].tolist() == expected[name].tolist()
+    for name in ("y_gaps", "m_weight", "m_propensity"):
+        assert np.allclose(written[name].astype(float), expected[name], equal_nan=True)
 
 
 def test_every_option_and_choice_of_the_library_is_a_flag():

@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +48,16 @@ def _flag(
             raise click.BadParameter(str(error)) from None
 
     return kind(names.split(), help=help, callback=convert, **more)
+
+
+class _ChoiceOrFormula(click.Choice[str]):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        return str(value) if "~" in value else super().convert(value, param, ctx)
+
+
+def _model(name: str, choices: str, help: str) -> Flag:
+    kind = _ChoiceOrFormula(choices.split(), case_sensitive=False)
+    return _flag(name, f"{help} Or a formula, as in '~ bs(age, df=4) + sex'.", type=kind)
 
 
 def _choice(name: str, choices: str, help: str, **more: Any) -> Flag:
@@ -108,6 +119,26 @@ def _trim(text: str) -> Any:
     return bounds[0] if len(bounds) == 1 else bounds
 
 
+def _overall_or_by_column(texts: tuple[str, ...], each: Callable[[str], Any]) -> Any:
+    """From one VALUE, or from any number of COLUMN=VALUE."""
+    items = [item.rpartition("=") for text in texts for item in _items(text)]
+    if len(items) == 1 and not items[0][1]:
+        return each(items[0][2])
+    by_column = {name.strip(): each(value) for name, _, value in items if name.strip()}
+    if len(by_column) < len(items):
+        raise ValueError("give one number, or COLUMN=NUMBER once for each column.")
+    return by_column or None
+
+
+def _by_column(name: str, help: str, each: Callable[[str], Any]) -> Flag:
+    parse = partial(_overall_or_by_column, each=each)
+    return _flag(name, help, parse=parse, multiple=True, metavar="[COLUMN=]NUMBER")
+
+
+def _count_or_cuts(text: str) -> int | list[float]:
+    return [float(cut) for cut in text.split(":") if cut] if ":" in text else int(text)
+
+
 def _conditions(texts: tuple[str, ...]) -> tuple[tuple[str, str], ...]:
     pairs = []
     for text in texts:
@@ -130,9 +161,9 @@ def _n_matches() -> Flag:
     return _flag("--n-matches", "Matches per unit. [default: auto]", parse=_count, metavar="M")
 
 
-def _outcome_model(default: str) -> Flag:
+def _outcome_model(default: str, flag: Callable[[str, str, str], Flag] = _choice) -> Flag:
     choices = "auto linear quadratic matched-linear none"
-    return _choice("--outcome-model", choices, f"The bias correction. [default: {default}]")
+    return flag("--outcome-model", choices, f"The bias correction. [default: {default}]")
 
 
 def _check_overlap() -> Flag:
@@ -184,22 +215,34 @@ def design(*, several: bool = False) -> Group:
         )
         if several
         else _flag("--scheme", f"One of {schemes}. [default: matching]", metavar="NAME"),
+        _choice("--method", "nearest optimal full subclass coarsened", "[default: nearest]"),
+        _switch("--replace/--no-replace", "--no-replace makes greedy pairs. [default: replace]"),
+        _choice("--order", "largest smallest closest", "Who chooses first in greedy pairs."),
+        _by_column(
+            "--bins", "Subclasses, or coarsened bins; cuts as in age=40:65.", _count_or_cuts
+        ),
         _n_matches(),
-        _choice("--metric", f"auto {' '.join(_METRICS)} propensity", "The matching distance."),
+        _choice(
+            "--metric",
+            f"auto {' '.join(_METRICS)} pooled-mahalanobis propensity logit",
+            "The matching distance.",
+        ),
         _listing("--exact", "Columns on which matches must agree."),
         _choice("--unmatched", "raise drop", "For exact cells with no partner. [default: raise]"),
-        _flag("--caliper", "The largest distance, in the units of --metric.", type=float),
+        _by_column("--caliper", "In the units of --metric, or as in logit=0.2,age=3.", float),
         _flag(
             "--trim", "Keep propensities within 0.1,0.9, or 'crump'.", parse=_trim, metavar="RULE"
         ),
-        _choice("--propensity-model", "logit probit", "[default: logit]"),
+        _model("--propensity-model", "logit probit", "[default: logit]"),
+        _column("--propensity", "Scores made elsewhere, in place of a model."),
+        _flag("--cap", "Cap a scheme's weights at this quantile.", type=float, metavar="QUANTILE"),
         _check_overlap(),
     )
 
 
 ESTIMATE = _section(
     "The estimate",
-    _outcome_model("auto; none for --scheme none or your own weights"),
+    _outcome_model("auto; none for --scheme none or your own weights", _model),
     _listing("--adjust", "The outcome model's columns. [default: the covariates]"),
     _choice("--variance", "auto influence abadie-imbens", "[default: auto]"),
     _flag("--variance-neighbors", "For abadie-imbens; 0 is a constant. [default: 2]", type=int),
@@ -235,7 +278,12 @@ WEIGHTS = _section(
     _output("--weights", "Write each row's weight (.csv, .tsv, .xlsx, .parquet or .dta)."),
 )
 KEY = _section(_OUTPUT, _column("--id", "Copy this column into the written tables, to join on."))
-PAIRS = _section(_OUTPUT, _output("--pairs", "Write the matched pairs."))
+PAIRS = _section(
+    _OUTPUT,
+    _output("--pairs", "Write the matched pairs."),
+    _output("--matched", "Write the rows in use, with weight, set and propensity."),
+    _flag("--matched-prefix", "For the names of those three columns.", metavar="TEXT"),
+)
 EFFECT_OUTPUT = _section(
     _OUTPUT,
     _output("--report", "Write a self-contained HTML report.", Document),
@@ -245,6 +293,7 @@ BALANCE_OUTPUT = _section(
     _OUTPUT,
     _switch("--squares", "Also show the balance of squares."),
     _switch("--products", "Also show the balance of pairwise products."),
+    _listing("--extra", "Also show the balance of these columns."),
 )
 
 _READING = "Reading the file (an error names the one that is needed)"

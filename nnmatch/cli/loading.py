@@ -11,6 +11,7 @@ import pandas as pd
 from nnmatch.cli import flags
 from nnmatch.cli.messages import note, tell
 from nnmatch.cli.outputs import Outputs
+from nnmatch.designs.calipers import LOGIT
 from nnmatch.designs.registry import NAMES
 from nnmatch.files.columns import as_text
 from nnmatch.files.gaps import own_codes, without_words
@@ -19,13 +20,14 @@ from nnmatch.files.records import Layout, Wanted
 from nnmatch.files.table import Loaded, read_table, refuse_unused_options
 from nnmatch.files.values import level_meant
 from nnmatch.files.writing import write_weights
+from nnmatch.inputs.formulas import Formula, is_formula
 from nnmatch.support.spelling import brief
 
 Options = dict[str, Any]
 
 # The options that name columns, by what the column must hold. A new option needs only its entry.
-COVARIATES = ("covariates", "adjust")
-AMOUNTS = ("outcome", "sample_weight")
+COVARIATES = ("covariates", "adjust", "extra")
+AMOUNTS = ("outcome", "sample_weight", "propensity")
 GROUPS = ("exact", "treatment", "cluster", "by")
 # The options that name a value, each with the option that names its column.
 VALUES = {"treated": "treatment", "reference": "treatment"}
@@ -54,7 +56,7 @@ def load(file: Path, options: Options, *, clusters_by_id: bool = False) -> Loade
 
 
 def wanted_columns(options: Options) -> Wanted:
-    covariates = _named(options, *COVARIATES)
+    covariates = _named(options, *COVARIATES) + _named_within(options)
     amounts = (*_named(options, *AMOUNTS), *_own_weights(options))
     # A column in which a value is named keeps its labels, so that the value can be one of them.
     with_levels = _named(options, *(VALUES[name] for name in VALUES if name in options))
@@ -96,6 +98,20 @@ def write_row_weights(weights: pd.Series, kept: pd.Series, loaded: Loaded, path:
 def _named(options: Options, *roles: str) -> tuple[str, ...]:
     given = [options[role] for role in roles if role in options]
     return tuple(name for names in given for name in ([names] if isinstance(names, str) else names))
+
+
+def _named_within(options: Options) -> tuple[str, ...]:
+    """The columns in formulas and in calipers per variable."""
+    models = {name: options.get(name) for name in ("propensity_model", "outcome_model")}
+    names = [
+        column
+        for name, model in models.items()
+        if is_formula(model)
+        for column in Formula(name, model).columns
+    ]
+    if isinstance(options.get("caliper"), dict):
+        names += [name for name in options["caliper"] if name != LOGIT]
+    return tuple(map(str, names))
 
 
 def _events(options: Options) -> dict[str, str]:

@@ -1,12 +1,14 @@
 """`effect`, `balance` and `compare`: read the file, call the library, show and write."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import nnmatch
 from nnmatch.cli import flags
 from nnmatch.cli.loading import Options, check_key, load, write_row_weights
+from nnmatch.cli.matched import matched_writer
 from nnmatch.cli.outputs import Outputs, Writer
 from nnmatch.cli.printing import records, show_json, show_text
 from nnmatch.designs.options import MATCHING
@@ -19,6 +21,7 @@ from nnmatch.support.spelling import option
 def effect(file: Path, options: Options, call: str) -> None:
     as_json, outputs = options.pop("json", False), Outputs.take(options, [file])
     _check_outputs(options, outputs)
+    write_matched = matched_writer(file, options, outputs)
     loaded = load(file, options, clusters_by_id=True)
     by, outcome = options.pop("by", None), options["outcome"]
     fit = nnmatch.estimate_effect(loaded.table, **options)
@@ -38,17 +41,17 @@ def effect(file: Path, options: Options, call: str) -> None:
     outputs.deliver(
         show,
         report=lambda path: nnmatch.report(fit, path, call=call),
+        matched=lambda path: write_matched(fit.design, path),
         **_design_writers(fit.design, loaded),
     )
 
 
 def balance(file: Path, options: Options) -> None:
-    as_json, terms = options.pop("json", False), flags.take(options, flags.BALANCE_OUTPUT)
-    outputs = Outputs.take(options, [file])
+    as_json, outputs = options.pop("json", False), Outputs.take(options, [file])
     _check_outputs(options, outputs)
     check_key(options.get("id"), outputs)
-    make_design = _design_call(options)
-    loaded = load(file, options)
+    make_design, write_matched = _design_call(options), matched_writer(file, options, outputs)
+    loaded, terms = load(file, options), flags.take(options, flags.BALANCE_OUTPUT)
     design = make_design(loaded.table, **options)
     tables = {"balance": design.balance(**terms), "overlap": design.overlap()}
 
@@ -58,7 +61,7 @@ def balance(file: Path, options: Options) -> None:
         else:
             show_text(design.summary(), *tables.values())
 
-    outputs.deliver(show, **_design_writers(design, loaded))
+    outputs.deliver(show, matched=partial(write_matched, design), **_design_writers(design, loaded))
 
 
 def compare(file: Path, options: Options) -> None:
@@ -81,9 +84,11 @@ def _is_matching(options: Options) -> bool:
 
 def _design_call(options: Options) -> Callable[..., "nnmatch.Design"]:
     if _is_matching(options):
+        if "cap" in options:
+            raise ValueError("--cap is for weighting; leave it out, or name a --scheme.")
         options.pop("scheme", None)
         return nnmatch.match
-    for name in MATCHING_OPTIONS:
+    for name in (*MATCHING_OPTIONS, "order", "bins"):
         if name in options:
             raise ValueError(f"{option(name)} is for matching; leave out it or --scheme.")
     return nnmatch.weight
@@ -97,7 +102,9 @@ def _check_outputs(options: Options, outputs: Outputs) -> None:
         return
     if "report" in outputs.paths:
         raise ValueError("--report is about one outcome; give one --outcome, or leave it out.")
-    if outputs.copy_identifiers and options.get("missing_outcome") == "drop":
+    if (outputs.copy_identifiers or "matched" in outputs.paths) and options.get(
+        "missing_outcome"
+    ) == "drop":
         raise ValueError(
             "With --missing-outcome drop each outcome has its own weights and pairs; "
             "give one --outcome to write them."

@@ -52,8 +52,12 @@ class Weighting:
     propensity: Propensity | None = None
     matches: Matches | None = None
     sets: Sets | None = None
-    n_matches: int | None = None
     metric: str | None = None
     distance: str | None = None  # in words, where the metric's name does not say it
     n_unmatched: int = 0  # units of the estimand's population that the target leaves out
     notes: Notes = ()
+
+    @property
+    def n_matches(self) -> int | None:
+        matched = self.matches or self.sets
+        return None if matched is None else matched.n_matches

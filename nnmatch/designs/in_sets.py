@@ -195,7 +195,7 @@ def _weighting(space: Space, labels: Ints, n_matches: int | None = None) -> Weig
     fitted = None
     if model is not None and model.fit is not None and space.metric in SCORES:
         fitted = FittedScore(model, space.order)
-    sets = Sets(codes, sample.arms, sample.survey, coordinates, focal, fitted)
+    sets = Sets(codes, sample.arms, sample.survey, coordinates, focal, n_matches, fitted)
 
     wanted = sample.target(estimand)
     target, unmatched = wanted * (codes >= 0), (wanted > 0) & (codes < 0)
@@ -205,16 +205,13 @@ def _weighting(space: Space, labels: Ints, n_matches: int | None = None) -> Weig
         normalise=False,
         propensity=model and Propensity(model.chances[:, space.place]),
         sets=sets,
-        n_matches=n_matches,
         metric=space.metric,
         n_unmatched=int(unmatched.sum()),
-        notes=space.notes + _shortfalls(request, sets, target, unmatched, n_matches),
+        notes=space.notes + _shortfalls(request, sets, target, unmatched),
     )
 
 
-def _shortfalls(
-    request: Request, sets: Sets, target: Floats, unmatched: Bools, n_matches: int | None
-) -> Notes:
+def _shortfalls(request: Request, sets: Sets, target: Floats, unmatched: Bools) -> Notes:
     arms, options, notes = request.sample.arms, request.options, []
     if unmatched.any():
         kept = arms.count(target > 0)
@@ -225,6 +222,7 @@ def _shortfalls(
             cause, category = "A shortage of partners", OverlapWarning
         text = f"{cause} left {arms.count(unmatched)} unmatched. The effect is for the {kept} kept."
         notes.append(Note("unmatched", text, category, kept))
+    n_matches = sets.n_matches
     if n_matches and (short := int((sets.sizes[1 - sets.focal] < n_matches).sum())):
         text = f"{short:,} of the {sets.count:,} sets have fewer than {n_matches} matches."
         notes.append(Note("short sets", text, facts=short))

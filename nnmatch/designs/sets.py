@@ -27,6 +27,7 @@ class Sets:
     survey: Floats
     coordinates: Floats  # Euclidean distance between rows is the metric
     focal: int  # the arm whose units are said to have matches
+    n_matches: int | None = None  # wanted for each of them
     fitted_score: FittedScore | None = None
 
     @cached_property
