@@ -30,13 +30,17 @@ def logit_loss(label: Floats, weights: Floats) -> Loss:
 
 
 def ridge_logit(
-    basis: Floats, label: Floats, penalty: Floats, runtime: Runtime, start: Floats | None = None
+    basis: Floats,
+    label: Floats,
+    penalty: Floats,
+    runtime: Runtime,
+    start: Floats | None = None,
+    weights: Floats | None = None,
 ) -> Floats:
     """Penalised coefficients, to well within their sampling error."""
     start = np.zeros(len(penalty)) if start is None else start
-    for fit in descend(
-        basis, logit_loss(label, np.ones(len(label))), start, runtime, penalty=penalty
-    ):
+    loss = logit_loss(label, np.ones(len(label)) if weights is None else weights)
+    for fit in descend(basis, loss, start, runtime, penalty=penalty):
         if -fit.gradient @ fit.step < _CLOSE:
             return fit.coefficients + fit.step
     return fit.coefficients
