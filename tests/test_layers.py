@@ -23,6 +23,7 @@ LAYERS = [
     "distributed",
     "refusals",
     "pipeline",
+    "imputation",
     "results",
     "shift",
     "api",

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import chdtrc, ndtr, ndtri
+from scipy.special import chdtrc, ndtr, ndtri, stdtr, stdtrit
 
 from nnmatch.support.arrays import Floats
 from nnmatch.support.choices import number_between
@@ -14,12 +14,13 @@ SCALES = ("difference", "ratio", "odds-ratio")
 
 @dataclass(frozen=True)
 class Estimate:
-    """A normal estimate; of the logarithm, if it is a ratio."""
+    """A normal or Student's estimate; of the logarithm, if it is a ratio."""
 
     center: float
     std_error: float
     is_ratio: bool = False
     bounds: tuple[float, float] = (-np.inf, np.inf)  # of what is estimated, such as a risk
+    degrees_of_freedom: float = np.inf
 
     def shown(self, value: float) -> float:
         return float(np.exp(value) if self.is_ratio else np.clip(value, *self.bounds))
@@ -32,7 +33,8 @@ class Estimate:
     def p_value(self) -> float:
         if self.std_error == 0:
             return float(self.center == 0)
-        return float(2 * ndtr(-abs(self.center) / self.std_error))
+        df, below = self.degrees_of_freedom, -abs(self.center) / self.std_error
+        return float(2 * (ndtr(below) if df == np.inf else stdtr(df, below)))
 
     def conf_int(self, alpha: float = 0.05) -> tuple[float, float]:
         if number_between("alpha", alpha, 0, 1) > 0.5:
@@ -40,7 +42,8 @@ class Estimate:
                 f"alpha={alpha:g} is the share outside the interval; "
                 f"for {alpha:.0%} coverage use alpha={1 - alpha:.3g}."
             )
-        margin = -ndtri(alpha / 2) * self.std_error
+        df = self.degrees_of_freedom
+        margin = -(ndtri(alpha / 2) if df == np.inf else stdtrit(df, alpha / 2)) * self.std_error
         return self.shown(self.center - margin), self.shown(self.center + margin)
 
     def row(self) -> dict[str, float]:
@@ -72,6 +75,10 @@ class Estimates:
     @property
     def centers(self) -> Floats:
         return np.array([member.center for member in self.members])
+
+    def only(self, positions: Sequence[int]) -> "Estimates":
+        members = tuple(self.members[at] for at in positions)
+        return Estimates(members, self.covariance[np.ix_(positions, positions)])
 
     def difference(self, first: int, second: int) -> Estimate:
         """Of two members; or their ratio, if they are ratios."""

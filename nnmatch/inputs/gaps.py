@@ -8,7 +8,7 @@ from nnmatch.inputs.arms import Arms, RowCount
 from nnmatch.inputs.fields import Fields
 from nnmatch.support.arrays import Bools, Ints
 from nnmatch.support.blocks import add_up
-from nnmatch.support.spelling import brief
+from nnmatch.support.spelling import advice, brief, setting
 
 Gaps = Mapping[Hashable, RowCount]
 
@@ -36,6 +36,27 @@ def has_gaps(fields: Fields) -> Bools:
 def describe_gaps(gaps: Gaps) -> str:
     listed = [f"{brief(name)} in {rows}" for name, rows in gaps.items()]
     return "; ".join(listed[:8]) + (f"; and {len(listed) - 8} more columns" if listed[8:] else "")
+
+
+def unfilled_gaps(subject: str, gaps: Gaps, missing: str) -> ValueError:
+    """For a study's columns. If `missing` is "impute", the call is one that cannot."""
+    impute, problem = setting("missing", "impute"), f"{subject} are missing: {describe_gaps(gaps)}."
+    if missing == "impute":
+        call = advice(
+            in_python=f"call nnmatch.estimate_effect(data, outcome=..., {impute}), which takes "
+            "the same options and any one `scheme`",
+            on_command_line=f"run `nnmatch estimate` with --outcome and {impute}",
+        )
+        return ValueError(
+            f"{problem} Imputation draws on the outcome and builds a design in each completed "
+            f"copy, so it is done in one step: {call}."
+        )
+    call = advice(in_python="nnmatch.estimate_effect", on_command_line="`nnmatch estimate`")
+    return ValueError(
+        f"{problem} Pass {impute} to {call} for multiple imputation. Or pass "
+        f"{setting('missing', 'drop')} to leave those rows out, or "
+        f"{setting('missing', 'indicator')} to fill and flag the covariates."
+    )
 
 
 def unfilled_error(name: Hashable, table: str, missing: int, infinite: int) -> ValueError:

@@ -7,7 +7,7 @@ from typing import Any
 from nnmatch.inputs.arms import Arms
 from nnmatch.inputs.columns import measurements
 from nnmatch.inputs.covariates import Covariates
-from nnmatch.inputs.gaps import Gaps, count_gaps, describe_gaps, has_gaps
+from nnmatch.inputs.gaps import Gaps, count_gaps, describe_gaps, has_gaps, unfilled_gaps
 from nnmatch.inputs.redundancy import redundancy, refuse_copies
 from nnmatch.inputs.rows import Rows
 from nnmatch.inputs.sample import Sample
@@ -37,7 +37,7 @@ class Roles:
             covariates=column_names("covariates", self.covariates),
             categorical=column_names("categorical", self.categorical),
             exact=column_names("exact", self.exact),
-            missing=choose("missing", self.missing, ("raise", "drop", "indicator")),
+            missing=choose("missing", self.missing, ("raise", "impute", "drop", "indicator")),
         )
         if not self.covariates + self.exact:
             raise ValueError(
@@ -180,14 +180,12 @@ def _filled(gaps: Gaps, roles: Roles) -> Notes:
             f"The sample_weight {brief(roles.sample_weight)} is missing in "
             f"{gaps[roles.sample_weight]}; fill it in, or pass {drop}."
         )
-    if roles.missing == "raise":
-        raise ValueError(
-            f"Values are missing: {describe_gaps(gaps)}. Fill them in, or pass {drop} to leave "
-            f"those rows out, or {setting('missing', 'indicator')} to fill and flag the covariates."
-        )
+    if roles.missing != "indicator":
+        raise unfilled_gaps("Values", gaps, roles.missing)
     text = (
         f"Filled and flagged missing values: {describe_gaps(gaps)}. "
-        "Those rows stay confounded by what is missing."
+        f"Those rows stay confounded by what is missing; {setting('missing', 'impute')} adjusts "
+        "for it."
     )
     return (Note("filled", text, facts=tuple(gaps.items())),)
 

@@ -146,7 +146,7 @@ class OutcomeEffects(Family):
         frame = pd.DataFrame([effect._estimate.row() for effect in members.values()], index)
         return cls(
             f"{first.design.estimand} of {treatment} ({scale}), by outcome",
-            frame.assign(p_adjusted=_adjusted(frame["p_value"], "holm")),
+            frame.assign(p_adjusted=adjusted(frame["p_value"], "holm")),
             (f"p_adjusted: by Holm's method, for {len(frame)} tests.",),
             _members=members,
             _estimates=jointly([(e.design, e._analysis, e._contrast) for e in members.values()]),
@@ -174,7 +174,7 @@ class OutcomeEffects(Family):
         method = choose("adjustment", adjustment, _ADJUSTMENTS)
         if method == "holm":
             return super().to_frame()
-        return self._frame.assign(p_adjusted=_adjusted(self._frame["p_value"], method))
+        return self._frame.assign(p_adjusted=adjusted(self._frame["p_value"], method))
 
     def report(self, *_: Any, **__: Any) -> str:
         """Refused: a report is about one outcome."""
@@ -229,9 +229,9 @@ def effects_of(
     return OutcomeEffects.of(by_outcome) if is_list else by_outcome[fits[0][1].outcome.name]
 
 
-def _adjusted(p_values: pd.Series, method: str) -> pd.Series:
+def adjusted(p_values: pd.Series, method: str) -> pd.Series:
     from statsmodels.stats.multitest import multipletests  # slow to import
 
     known = p_values.dropna()
-    adjusted = multipletests(known, method=method)[1] if len(known) else []
-    return pd.Series(adjusted, known.index, np.float64).reindex(p_values.index)
+    found = multipletests(known, method=method)[1] if len(known) else []
+    return pd.Series(found, known.index, np.float64).reindex(p_values.index)

@@ -41,6 +41,11 @@ class Inference(Summarised):
         """Two-sided; against 0, or against 1 on the ratio scales."""
         return self._estimate.p_value
 
+    @property
+    def degrees_of_freedom(self) -> float:
+        """Of the t behind the interval and the p-value. It is infinite, except after pooling."""
+        return self._estimate.degrees_of_freedom
+
     def conf_int(self, alpha: float = 0.05) -> tuple[float, float]:
         """The lower and upper limit of the interval that covers with chance 1 - `alpha`."""
         return self._estimate.conf_int(alpha)
@@ -94,6 +99,10 @@ class Family(Table):
     def plot(self, ax: Any = None) -> Any:
         """A forest plot."""
         return plots.forest(self._flat(), scale=self._scale, ax=ax)
+
+    def _pooled(self, plain: "Family", copies: Sequence[Any]) -> "Family":
+        """Add what this kind of family has beyond the `plain` estimates, pooled from `copies`."""
+        return plain
 
     def _flat(self) -> pd.DataFrame:
         labels = self._frame.index

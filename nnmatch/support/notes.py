@@ -1,7 +1,7 @@
 """What a study has to tell its reader, beside the numbers."""
 
-from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 
 from nnmatch.support.errors import NnmatchWarning, warn
 
@@ -30,6 +30,19 @@ def warnings_in(notes: Iterable[Note]) -> list[str]:
 def new_notes(notes: Iterable[Note], known: Iterable[Note]) -> Notes:
     seen = set(known)
     return tuple(note for note in dict.fromkeys(notes) if note not in seen)
+
+
+def across_copies(copies: Sequence[Notes]) -> Notes:
+    """From each imputation's notes: each kind once, in the words of the first that has it."""
+    found: list[Note] = []
+    for kind in dict.fromkeys(note.kind for notes in copies for note in notes):
+        own = [dict.fromkeys(note for note in notes if note.kind == kind) for notes in copies]
+        first, *others = filter(None, own)
+        for note in first:
+            lead = f"In {1 + len(others)} of {len(copies)} imputations, such as this one: "
+            is_shared = all(note in notes for notes in own)
+            found.append(note if is_shared else replace(note, text=lead + note.text))
+    return tuple(found)
 
 
 def announce(notes: Iterable[Note]) -> None:
