@@ -22,6 +22,7 @@ from nnmatch.diagnostics.balance import ArmMoments, arm_moments
 from nnmatch.diagnostics.overlap import OverlapCheck, one_arm_levels
 from nnmatch.estimation.analysis import Analysis, analyse, fit_model, modelled_arms
 from nnmatch.estimation.bias import uncorrected_bias
+from nnmatch.estimation.filled import filled_confounders
 from nnmatch.estimation.options import DEFAULT_MODEL, EffectOptions
 from nnmatch.estimation.scales import check_scale
 from nnmatch.estimation.small_samples import WeightSums, few_weights
@@ -223,9 +224,11 @@ def estimate(
 ) -> Analysis:
     """`fit` is the outcome's model, if it has been fitted already."""
     analysis = analyse(plan.sample, plan.population, plan.weighting, outcome, effect, fit)
-    if not plan.options.check_overlap:
-        return analysis
     notes = analysis.notes
+    if plan.study.roles.missing == "indicator":
+        notes += filled_confounders(analysis, plan.sample.survey)
+    if not plan.options.check_overlap:
+        return replace(analysis, notes=notes)
     if outcome.clusters is None:
         notes += plan.overlap_check.unclustered()
     if effect.outcome_model is None and plan.options.scheme != "none":

@@ -169,6 +169,7 @@ LEAKS = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:'z' confounds")
 @pytest.mark.parametrize("kind", LEAKS)
 @pytest.mark.parametrize("role", ["covariates", "adjust"])
 def test_an_outcome_that_leaks_into_the_covariates(data, kind, role):

@@ -154,6 +154,7 @@ def test_dropping_rows(data, build):
         assert not fit.design.weights[gaps].any()
 
 
+@pytest.mark.filterwarnings("ignore:'x1' confounds")
 def test_indicators_for_missing_covariates(data):
     holed = data.assign(x1=data.x1.mask(data.school < 6), region=data.region.mask(data.school > 33))
     by_hand = holed.assign(flag=holed.x1.isna()).fillna({"x1": holed.x1.mean(), "region": "gap"})
