@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from nnmatch.ratios.matching import MatchingDensityRatio
     from nnmatch.results.design import Design
     from nnmatch.results.effect import Effect
+    from nnmatch.results.pooled import pool
     from nnmatch.shift.deep_regressor import DeepReLURegressor
     from nnmatch.shift.regressor import CovariateShiftRegressor
     from nnmatch.shift.report import shift_report
@@ -47,6 +48,7 @@ _HOMES = {
     "compare": "api",
     "estimate_effect": "api",
     "match": "api",
+    "pool": "results.pooled",
     "read": "files.reading",
     "report": "api",
     "target_mean": "shift.target_mean",
@@ -73,6 +75,7 @@ __all__ = [
     "datasets",
     "estimate_effect",
     "match",
+    "pool",
     "read",
     "report",
     "shift_report",

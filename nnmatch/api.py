@@ -9,12 +9,14 @@ from nnmatch import pipeline
 from nnmatch.designs.options import MATCHING, DesignOptions
 from nnmatch.designs.registry import read_scheme
 from nnmatch.estimation.options import DEFAULT_MODEL, EffectOptions
+from nnmatch.imputation import N_IMPUTATIONS, imputation_count, run_imputed
 from nnmatch.inputs.study import Roles
 from nnmatch.inputs.tables import as_frame, is_distributed
 from nnmatch.refusals import check_combination, refuse_unused_categorical
 from nnmatch.results.comparison import Comparison, comparison
 from nnmatch.results.design import Design
 from nnmatch.results.effects import effects_of, outcome_names
+from nnmatch.results.pooled import pooled_effects
 from nnmatch.support.blas import serial_blas
 from nnmatch.support.choices import hinting_at_options
 from nnmatch.support.notes import announce
@@ -78,6 +80,7 @@ def match(
     categorical : list of column names
         Numeric columns that are categories.
     missing : "raise", "drop" or "indicator"
+        For gaps outside the outcome. `estimate_effect` also offers "impute", which is better.
     check_overlap : bool
         Raise `OverlapError` when much of the target population has no comparable units, and warn
         of milder trouble.
@@ -220,6 +223,7 @@ def estimate_effect(
     scale: str = "difference",
     cluster: Any = None,
     missing_outcome: str = "raise",
+    n_imputations: int = N_IMPUTATIONS,
     n_jobs: int | None = None,
     random_state: int | None = 0,
     progress: bool = True,
@@ -234,6 +238,10 @@ def estimate_effect(
     data : pandas, Polars, PyArrow or Dask table
     outcome : column name, or list of column names
     scheme : "matching", or any scheme of `weight`
+    missing : "raise", "impute", "drop" or "indicator"
+        "impute" fills the covariates' gaps several times, within each arm and with the outcome's
+        help. It builds the design in each copy, and combines the effects as `pool` does.
+    n_imputations : int
 
     The other parameters are those of `match` and of `Design.estimate_effect`.
 
@@ -279,6 +287,9 @@ def estimate_effect(
         scale=scale, cluster=cluster, missing_outcome=missing_outcome,
     )  # fmt: skip
     names, runtime = outcome_names(outcome, effect), Runtime.of(n_jobs, random_state, progress)
+    if count := imputation_count(roles, n_imputations):
+        copies = run_imputed(table, roles, runtime, options, effect, names, count)
+        return pooled_effects(copies, is_list=isinstance(outcome, list))
     study = pipeline.open_study(table, roles, runtime, options, effect, names)
     fits = pipeline.run(study, options, names, effect)
     return effects_of(Design, fits, is_list=isinstance(outcome, list))

@@ -45,13 +45,13 @@ def unfilled_gaps(subject: str, gaps: Gaps, missing: str) -> ValueError:
         call = advice(
             in_python=f"call nnmatch.estimate_effect(data, outcome=..., {impute}), which takes "
             "the same options and any one `scheme`",
-            on_command_line=f"run `nnmatch estimate` with --outcome and {impute}",
+            on_command_line=f"run `nnmatch effect` with --outcome and {impute}",
         )
         return ValueError(
             f"{problem} Imputation draws on the outcome and builds a design in each completed "
             f"copy, so it is done in one step: {call}."
         )
-    call = advice(in_python="nnmatch.estimate_effect", on_command_line="`nnmatch estimate`")
+    call = advice(in_python="nnmatch.estimate_effect", on_command_line="`nnmatch effect`")
     return ValueError(
         f"{problem} Pass {impute} to {call} for multiple imputation. Or pass "
         f"{setting('missing', 'drop')} to leave those rows out, or "

@@ -10,7 +10,7 @@ from nnmatch.inputs.arms import level_of
 from nnmatch.inputs.columns import MAX_LEVELS, measurements, yes_or_no
 from nnmatch.inputs.copies import copied_rows
 from nnmatch.inputs.covariates import Covariates
-from nnmatch.inputs.gaps import describe_gaps
+from nnmatch.inputs.gaps import describe_gaps, unfilled_gaps
 from nnmatch.inputs.redundancy import leaks, redundancy
 from nnmatch.inputs.sample import Groups
 from nnmatch.inputs.study import Roles, Study, refuse_copies_of_treatment
@@ -199,10 +199,7 @@ def _predictors(study: Study, adjust: tuple[Hashable, ...]) -> tuple[Covariates,
     notes: Notes = ()
     if gaps := study.gaps("adjust", adjust):
         if study.roles.missing != "indicator":
-            raise ValueError(
-                f"Values in {option('adjust')} are missing: {describe_gaps(gaps)}. Fill them in, "
-                f"or pass {setting('missing', 'drop')} or {setting('missing', 'indicator')}."
-            )
+            raise unfilled_gaps(f"Values in {option('adjust')}", gaps, study.roles.missing)
         text = f"Filled and flagged in the outcome model: {describe_gaps(gaps)}."
         notes = (Note("filled predictors", text),)
     predictors = study.covariates(adjust)
