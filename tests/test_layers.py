@@ -25,6 +25,7 @@ LAYERS = [
     "distributed",
     "refusals",
     "pipeline",
+    "imputation",
     "results",
     "shift",
     "api",
