@@ -27,7 +27,7 @@ def effect(folder: Path, options: Options) -> None:
         import dask.dataframe as dd
         from dask.distributed import Client
     except ImportError:
-        raise ValueError("--scheduler needs Dask; run: pip install 'nnmatch[dask]'") from None
+        raise ValueError("--scheduler needs Dask; in a clone, run: pip install '.[dask]'") from None
     wanted = wanted_columns(options)
     names = list(dict.fromkeys([*wanted.names, *allowed]))
     with naming(folder):

@@ -1,0 +1,70 @@
+# `mkdocs serve` shows the manual. Its pages lie where they are read in the repository.
+site_name: nnmatch
+docs_dir: .
+site_dir: ../nnmatch-site
+use_directory_urls: false
+exclude_docs: |
+  /*
+  !/README.md
+  !/CHANGELOG.md
+  !/CONTRIBUTING.md
+  !/css/
+  !/js/
+  !/img/
+  !/assets/
+  !/docs/
+  !/data/
+  /data/*.csv
+  !/vignettes/
+  __pycache__/
+
+theme:
+  name: readthedocs
+  highlightjs: false
+  navigation_depth: 2
+
+plugins:
+  - search
+  - same-dir
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: numpy
+            docstring_options: { warn_unknown_params: false, warn_missing_types: false }
+            heading_level: 3
+            members_order: source
+            separate_signature: true
+            show_root_full_path: false
+            show_root_heading: true
+            show_source: false
+            filters: ["!^_", "!^of$"]
+
+markdown_extensions: [pymdownx.highlight, pymdownx.superfences, tables, toc]
+
+validation:
+  omitted_files: warn
+  anchors: warn
+
+nav:
+  - README.md
+  - docs/tutorial.md
+  - docs/choosing.md
+  - Tasks:
+      - docs/matching.md
+      - docs/arms-and-outcomes.md
+      - docs/covariate-shift.md
+      - docs/command-line.md
+      - docs/clusters.md
+      - docs/translation.md
+      - vignettes/README.md
+  - Look-up:
+      - docs/api.md
+      - docs/reference.md
+      - docs/methods.md
+      - docs/glossary.md
+      - docs/benchmarks.md
+      - data/README.md
+  - Project:
+      - CHANGELOG.md
+      - CONTRIBUTING.md
