@@ -4,7 +4,7 @@
 `estimate` analyses one outcome. `run` takes those steps in turn.
 """
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from typing import Any, Self, TypeVar
@@ -152,6 +152,8 @@ def run(
     effect = for_scheme(effect, options)
     check_combination(whole.roles, options, effect, len(whole.sample.arms))
     refuse_outcome_in_design(options, outcomes)
+    if outcomes[1:] and not isinstance(effect.event, Mapping):
+        effect = replace(effect, event=dict.fromkeys(outcomes, effect.event))
     cache = shared or (ready.cache if ready else Cache())
     found: dict[Hashable, tuple[Plan, Analysis]] = {}
     for usable, names in _by_usable_rows(whole, outcomes, effect):
@@ -235,9 +237,7 @@ def estimate(
     notes = analysis.notes
     if plan.study.roles.missing == "indicator":
         notes += filled_confounders(analysis, plan.sample.survey)
-    if not plan.options.check_overlap:
-        return replace(analysis, notes=notes)
-    if outcome.clusters is None:
+    if plan.options.check_overlap and outcome.clusters is None:
         notes += plan.overlap_check.unclustered()
     if effect.outcome_model is None and plan.options.scheme != "none":
         notes += uncorrected_bias(plan.sample, plan.weighting, analysis)
@@ -293,7 +293,7 @@ def _by_usable_rows(
 def checked_outcome(study: Study, name: Hashable, effect: EffectOptions, shared: Cache) -> Outcome:
     sample = study.sample
     outcome = shared.get(("outcome", sample, name), lambda: read_outcome(study, name, effect))
-    check_scale(effect.scale, outcome)
+    check_scale(effect.scale, outcome, effect)
     if effect.variance == "abadie-imbens" and outcome.clusters is not None:
         text = (
             f"The rows are copies of {outcome.clusters.count:,} units, which "

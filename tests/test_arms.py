@@ -150,6 +150,7 @@ def test_a_sparse_arm_is_named(trial):
         ({"reference": None}, "reference='high'"),
         ({"reference": "nil"}, "use one of 'high', 'low', 'none'"),
         ({"estimand": "ATT"}, "treated='high'"),
+        ({"treated": "low"}, "add estimand='ATT'"),
         ({"treatment": "school"}, "limit is 20 arms"),
     ],
 )

@@ -277,7 +277,7 @@ def test_an_arm_with_few_events_gets_the_same_wider_error(client, model):
     frame = study(600)
     frame["y"] = (frame["t"] == 0) & (frame["y"] > 3)
     with pytest.warns(nnmatch.SmallSampleWarning, match="treated units have 0 events"):
-        fit = agree(frame, outcome_model=model, check_overlap=False)
+        fit = agree(frame, outcome_model=model)
     assert fit.to_dict()["mean_treated"]["std_error"] > 0.003
 
 

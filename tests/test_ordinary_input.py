@@ -28,6 +28,30 @@ def test_stacked_imputations_are_one_cluster_a_person(data, outcome):
     assert "copies of 240 units" in notes_of(fit)
 
 
+@pytest.mark.parametrize("covariates", [["sex", "age"], ["sex", "age", "wt71"]])
+def test_copies_stay_together_when_rows_are_lost_trimmed_or_split(covariates):
+    people, rng = nnmatch.datasets.load_nhefs(), np.random.default_rng(0)
+    has_gap = people.seqn % 7 == 0
+    copies = [people.wt71.mask(has_gap, rng.normal(70, 15, len(people))) for _ in range(5)]
+    stacked = pd.concat([people.assign(wt71=weights) for weights in copies]).iloc[1:]
+    options = {"outcome": "death", "treatment": "qsmk", "covariates": covariates, "scheme": "ipw"}
+    options |= {"outcome_model": "linear", "trim": (0.17, 0.85), "check_overlap": False}
+    found, named = (
+        nnmatch.estimate_effect(stacked.assign(heavy=stacked.wt71 > 70), **options, cluster=name)
+        for name in (None, "seqn")
+    )
+    assert found.std_error == pytest.approx(named.std_error, rel=0.02)
+    assert np.allclose(found.by("sex").covariance, named.by("sex").covariance, rtol=0.04)
+
+
+def test_an_outcome_that_often_stays_at_its_baseline_shows_no_copies():
+    rng = np.random.default_rng(4)
+    before = np.where(rng.random(4000) < 0.2, 0, 10 * rng.lognormal(4, 1, 4000).round())
+    after = np.where(rng.random(4000) < 0.7, before, before + rng.normal(0, 300, 4000).round())
+    table = pd.DataFrame({"x": before, "y": after, "d": np.arange(4000) % 2})
+    assert "copies" not in notes_of(effect(table, covariates=["x"]))
+
+
 def test_rows_repeated_by_a_join_are_one_cluster(data):
     joined = data.loc[data.index.repeat(1 + data.index % 3)].rename_axis("person").reset_index()
     assert_same(effect(joined), effect(joined, cluster="person"))
@@ -92,7 +116,7 @@ def test_the_bias_of_matching_alone_is_announced():
     options = {"outcome": "y", "treatment": "d", "covariates": names, "metric": "standardized"}
     noise = rng.normal(size=2000)
     with pytest.warns(nnmatch.CovariateWarning, match="bias .* standard errors.*'auto'"):
-        nnmatch.estimate_effect(table.assign(y=total + noise), outcome_model=None, **options)
+        effect(table.assign(y=total + noise), outcome_model=None, **options)
     unrelated = table.assign(y=noise, d=table.index % 2)
     assert not nnmatch.estimate_effect(unrelated, outcome_model=None, **options).to_dict()[
         "warnings"

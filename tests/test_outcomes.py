@@ -65,6 +65,8 @@ def test_an_event_is_named_before_a_ratio_is_taken(data, codes, scale):
 
 def test_each_outcome_can_have_its_own_event(data):
     coded = data.assign(status=np.where(data.event, "Died", "Alive"))
+    with pytest.raises(ValueError, match=r"event=\{'status': 'Died'\}"):
+        effect(coded, outcome=["y", "status"])
     fits = effect(coded, outcome=["y", "status"], event={"status": "Alive"})
     assert fits["status"].estimate == pytest.approx(-effect(data, outcome="event").estimate)
 

@@ -3,12 +3,12 @@
 import numpy as np
 from scipy.special import logit
 
-from nnmatch.inputs.outcome import Outcome
+from nnmatch.inputs.outcome import Outcome, OutcomeRoles
 from nnmatch.support.arrays import Floats
 from nnmatch.support.spelling import brief, setting
 
 
-def check_scale(scale: str, outcome: Outcome) -> None:
+def check_scale(scale: str, outcome: Outcome, roles: OutcomeRoles) -> None:
     """Refuse an outcome for which the scale has no meaning."""
     if scale == "difference":
         return
@@ -17,7 +17,8 @@ def check_scale(scale: str, outcome: Outcome) -> None:
     if outcome.is_two_valued and low < high and (low != 0 or is_out_of_range):
         raise ValueError(
             f"The outcome {name} has the values {low:g} and {high:g}, and a ratio of such codes "
-            f"is no ratio of risks; say which counts, as in {setting('event', _plain(high))}."
+            f"is no ratio of risks; say which counts, as in "
+            f"{roles.naming_event(outcome.name, _plain(high))}."
         )
     if is_out_of_range:
         needs = "of 0 or more" if scale == "ratio" else "from 0 to 1"

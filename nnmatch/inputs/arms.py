@@ -127,6 +127,11 @@ class Estimand:
                 "With several arms the ATT must say whose it is; name that arm, as in "
                 f"{setting('treated', arms.labels[1])}."
             )
+        if name in ("ATE", "ATC") and len(arms) > 2 and arms.treated is not None:
+            raise ValueError(
+                f"With several arms, {option('treated')} says whose effect the ATT is; leave it "
+                f"out, or add {setting('estimand', 'ATT')}."
+            )
         return cls(name, {"ATT": arms.treated, "ATC": 0}.get(name), tuple(range(len(arms))))
 
     @property

@@ -3,10 +3,13 @@
 Counted as independent, they would shrink the interval. Discrete data also repeat, but by chance.
 """
 
+from collections.abc import Hashable
+
 import numpy as np
 import pandas as pd
 
 from nnmatch.inputs.sample import Groups, Sample
+from nnmatch.inputs.study import Study
 from nnmatch.support.arrays import Floats, Ints
 
 _FEWEST_UNITS = 20
@@ -14,18 +17,37 @@ _BEYOND_CHANCE = 10  # times as many equal pairs as chance gives
 _COPIED_SHARE = 0.1  # of the rows; fewer hardly move the interval
 _COMMON_SHARE = 0.01  # an outcome in more rows, such as 0 or a top code, shows nothing
 _MOST_COPIES = 100
+_WHOLE_SHARE = 0.9  # of stacked units; the others may have lost a copy
+_COLUMNS_TRIED = 3
 
 
-def copied_rows(sample: Sample, outcome: Floats) -> Groups | None:
-    """Each row's unit, if units repeat. `outcome` is NaN where it is missing."""
+def copied_rows(study: Study, name: Hashable, outcome: Floats) -> Groups | None:
+    """Each row's unit, if units repeat. `outcome` is NaN where it is missing.
+
+    The first call for an outcome decides. Rows are dropped only later, which could hide the copies.
+    """
+    rows = study.rows
+    if study.sample.is_on_cluster:
+        return None
+    if name not in rows.units:
+        units = _units(study.sample, outcome)
+        rows.units[name] = None if units is None else rows.on_input_rows(units, -1)
+    if (known := rows.units[name]) is None:
+        return None
+    codes, distinct = pd.factorize(known[rows.positions])
+    return Groups(codes, len(distinct)) if len(distinct) < len(codes) else None
+
+
+def _units(sample: Sample, outcome: Floats) -> Ints | None:
     if not _repeats(outcome):
         return None
     arm = sample.arms.codes * sample.strata.count + sample.strata.codes
-    columns = sample.covariates.values.T
+    finest_first = np.argsort(-sample.covariates.n_distinct, kind="stable")
+    columns = [sample.covariates.values[:, column] for column in finest_first]
+    if columns and not _repeats(columns[0]):
+        return None
     units = _stacked(_refined(arm, outcome), columns)
-    if units is None:
-        units = _repeated(arm, outcome, columns)
-    return None if units is None else Groups(units, int(units.max()) + 1)
+    return _repeated(arm, outcome, columns) if units is None else units
 
 
 def _repeats(values: Floats) -> bool:
@@ -36,35 +58,44 @@ def _repeats(values: Floats) -> bool:
     )
 
 
-def _stacked(key: Ints, columns: Floats) -> Ints | None:
+def _stacked(key: Ints, columns: list[Floats]) -> Ints | None:
     """Whole tables on top of each other. The copies may differ in the columns that were imputed."""
-    imputed = []
+    imputed: list[Floats] = []
     for column in columns:
-        if _copies(key) == 1:
+        # A few groups, as a 0/1 outcome has, say nothing until some columns have refined them.
+        if _copies(key) == 1 and (key.max() >= _FEWEST_UNITS or len(imputed) == _COLUMNS_TRIED):
             return None
-        if _repeats(column) and _copies(finer := _refined(key, column)) > 1:
+        if _copies(finer := _refined(key, column)) > 1:
             key = finer
         else:
             imputed.append(column)
     n_copies, sizes = _copies(key), np.bincount(key)
     if n_copies == 1 or np.count_nonzero(sizes == n_copies) < _FEWEST_UNITS:
         return None
-    units = np.empty(len(key), np.int64)
-    units[np.lexsort([*imputed, key])] = np.arange(len(key)) // n_copies
-    return units
+    # Units that agree by chance are told apart, in an order that the data alone decide.
+    order, rank = np.lexsort([*imputed, key]), np.empty(len(key))
+    rank[order] = np.arange(len(key)) - (np.cumsum(sizes) - sizes)[key[order]]
+    return _refined(key, rank // n_copies)
 
 
 def _copies(key: Ints) -> int:
-    return int(np.gcd.reduce(np.bincount(key)))
+    """The largest number of which nearly every group's size is a multiple."""
+    groups_by_size = np.bincount(np.bincount(key))
+    enough = _WHOLE_SHARE * groups_by_size.sum()
+    counts = range(min(len(groups_by_size) - 1, _MOST_COPIES), 0, -1)
+    return next(count for count in counts if groups_by_size[::count].sum() >= enough)
 
 
-def _repeated(arm: Ints, outcome: Floats, columns: Floats) -> Ints | None:
+def _repeated(arm: Ints, outcome: Floats, columns: list[Floats]) -> Ints | None:
     """Some rows more than once, where rare values of the outcome show it."""
     value, distinct = pd.factorize(outcome, use_na_sentinel=False)
     if len(distinct) < _FEWEST_UNITS:
         return None
     most = min(max(_COMMON_SHARE * len(outcome), 10), _MOST_COPIES)
-    rare = np.flatnonzero((np.bincount(value)[value] <= most) & ~np.isnan(outcome))
+    is_telling = (np.bincount(value)[value] <= most) & ~np.isnan(outcome)
+    for column in columns:
+        is_telling &= outcome != column  # such as a score that has not changed since baseline
+    rare = np.flatnonzero(is_telling)
     if len(rare) < _FEWEST_UNITS or not all(map(_repeats, columns)):
         return None
     cell = arm
@@ -80,7 +111,11 @@ def _repeated(arm: Ints, outcome: Floats, columns: Floats) -> Ints | None:
     if_independent = _pairs(cell[rare]) * _pairs(_refined(arm, outcome)[rare]) / _pairs(arm[rare])
     near_misses = _near_misses(cell[rare], outcome[rare])
     is_beyond_chance = _pairs(units[rare]) > _BEYOND_CHANCE * max(if_independent, near_misses / 2)
-    return units if is_beyond_chance else None
+    if not is_beyond_chance:
+        return None
+    # A group larger than any that the rare outcomes show is a common profile, and not one unit.
+    is_common = np.bincount(units)[units] > np.bincount(units[rare]).max()
+    return _refined(units, np.where(is_common, np.arange(len(units)), -1.0))
 
 
 def _near_misses(cell: Ints, outcome: Floats) -> int:

@@ -1,7 +1,8 @@
 """An outcome, with the columns that its model and its variance use."""
 
+import shlex
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from nnmatch.support.arrays import Bools, Floats, Ints
 from nnmatch.support.blocks import Range, add_up, look_up, per_row, stored, total
 from nnmatch.support.choices import choose
 from nnmatch.support.notes import Note, Notes, new_notes
-from nnmatch.support.spelling import brief, option, setting, some
+from nnmatch.support.spelling import advice, brief, option, setting, some
 
 _ROWS_PER_LEVEL = 20  # of an `exact` column, for it to predict which outcomes are observed
 
@@ -46,6 +47,15 @@ class OutcomeRoles:
 
     def event_of(self, outcome: Hashable) -> Any:
         return self.event.get(outcome) if isinstance(self.event, Mapping) else self.event
+
+    def naming_event(self, outcome: Hashable, level: Any) -> str:
+        """How a user would name an outcome's event, for a message."""
+        if not isinstance(self.event, Mapping):
+            return setting("event", level)
+        return advice(
+            in_python=f"event={{{brief(outcome)}: {brief(level)}}}",
+            on_command_line=f"--event {shlex.quote(f'{outcome}={level}')}",
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,6 +114,9 @@ def with_outcome(study: Study, name: Hashable, roles: OutcomeRoles) -> Study:
     """The study itself, or what is left after dropping the rows that this outcome cannot use."""
     study.rows.require("outcome", [name])
     check_outcome_role(name, study.roles, roles.adjust)
+    if not (roles.cluster or study.sample.is_on_cluster):
+        field = study.rows.field(name)
+        copied_rows(study, name, field.numbers if field.holds_numbers else 1.0 * field.levels[0])
     for role, names in (("adjust", roles.adjust), ("cluster", roles.cluster)):
         if names and study.roles.missing == "drop" and (gaps := study.gaps(role, names)):
             study = study.without_gaps(gaps)
@@ -122,7 +135,7 @@ def with_outcome(study: Study, name: Hashable, roles: OutcomeRoles) -> Study:
 
 
 def read_outcome(study: Study, name: Hashable, roles: OutcomeRoles) -> Outcome:
-    sample, values = study.sample, _values(study, name, roles.event_of(name))
+    sample, values = study.sample, _values(study, name, roles)
     unobserved = sample.arms.count(np.isnan(values))
     if (np.array(unobserved.by_arm) == sample.arms.sizes).any():
         raise ValueError(f"The outcome {brief(name)} is missing for a whole arm; each is needed.")
@@ -134,7 +147,7 @@ def read_outcome(study: Study, name: Hashable, roles: OutcomeRoles) -> Outcome:
     clusters = response_predictors = None
     if roles.cluster:
         clusters = read_clusters(study, roles.cluster)
-    elif not sample.is_on_cluster and (clusters := copied_rows(sample, values)):
+    elif clusters := copied_rows(study, name, values):
         text = (
             f"The {len(sample):,} rows are copies of {clusters.count:,} units, far beyond chance, "
             "so each unit's copies count as one cluster. If they are separate units after all, "
@@ -175,9 +188,9 @@ def read_clusters(study: Study, names: tuple[Hashable, ...]) -> Groups:
     return clusters
 
 
-def _values(study: Study, name: Hashable, event: Any) -> Floats:
+def _values(study: Study, name: Hashable, roles: OutcomeRoles) -> Floats:
     """The outcome as numbers, or as 1 at the level `event` and 0 at the other."""
-    if event is None:
+    if (event := roles.event_of(name)) is None:
         try:
             values = stored(per_row(measurements, study.rows.field(name), "outcome"))
             add_up(len, values)  # on a cluster, nothing is read until it is summed
@@ -188,13 +201,14 @@ def _values(study: Study, name: Hashable, event: Any) -> Floats:
                 raise
             raise ValueError(
                 f"The outcome {brief(name)} holds text, {some(labels)}; say which counts, as in "
-                f"{setting('event', labels[1])}."
+                f"{roles.naming_event(name, labels[1])}."
             ) from None
     codes, labels = study.rows.levels(name)
     if len(labels) > 2:
         raise ValueError(
             f"{option('event')} is for an outcome with two values, and {brief(name)} has "
-            f"{len(labels):,} ({some(labels)}); recode it as 0/1, or leave {option('event')} out."
+            f"{len(labels):,} ({some(labels, 3)}); recode it as 0/1, or name the events of the "
+            f"other outcomes alone, as in {replace(roles, event={}).naming_event('died', 'yes')}."
         )
     is_event = np.arange(len(labels)) == level_of("event", event, name, labels)
     return look_up(np.append(is_event, np.nan), codes)  # type: ignore[no-any-return]

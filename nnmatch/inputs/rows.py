@@ -24,6 +24,8 @@ class Rows:
         self.positions: Ints = np.arange(len(table))  # rising
         self.columns, self.n_input = table.columns, len(table)
         self._fields: dict[Hashable, Field] = {}
+        # By outcome, the unit that each of the table's rows is a copy of. Selections share this.
+        self.units: dict[Hashable, Ints | None] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_fields": {}}

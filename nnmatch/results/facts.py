@@ -34,7 +34,7 @@ def design_facts(plan: Plan, moments: ArmMoments | None = None) -> Facts:
     sizes, effective_sizes = arms.sizes.tolist(), moments.effective_sizes[1].tolist()
     facts = {
         "treatment": roles.treatment,
-        "treated_level": None if arms.treated is None else arms.labels[arms.treated],
+        "treated_level": None if arms.treated is None else _plain(arms.labels[arms.treated]),
         "covariates": list(roles.covariates),
         "exact": list(roles.exact),
         "sample_weight": roles.sample_weight,
@@ -53,7 +53,7 @@ def design_facts(plan: Plan, moments: ArmMoments | None = None) -> Facts:
         facts |= {"n_treated": sizes[1], "n_control": sizes[0]}
         facts |= {"ess_treated": effective_sizes[1], "ess_control": effective_sizes[0]}
     else:
-        by_arm = zip(arms.labels, sizes, effective_sizes, strict=True)
+        by_arm = zip(map(_plain, arms.labels), sizes, effective_sizes, strict=True)
         facts["arms"] = [{"level": level, "n": n, "ess": ess} for level, n, ess in by_arm]
     if weighting.sets is not None:
         facts |= {"design": plan.options.design, "n_sets": weighting.sets.count}
@@ -101,7 +101,7 @@ def contrast_facts(analysis: Analysis, contrast: Contrast) -> Facts:
     }
     if analysis.arms.names:
         return facts
-    labels = analysis.arms.labels
+    labels = list(map(_plain, analysis.arms.labels))
     return {"arm": labels[contrast.arm], "reference": labels[contrast.reference], **facts}
 
 
@@ -138,6 +138,11 @@ def corrected_moments(plan: Plan, analysis: Analysis) -> ArmMoments:
         analysis.summaries["moments"] = arm_moments(sample.covariates, sample.arms, stages)
     moments: ArmMoments = analysis.summaries["moments"]
     return moments
+
+
+def _plain(label: Any) -> Any:
+    """A level such as a date or an interval, as text."""
+    return label if isinstance(label, str | int | float) else str(label)
 
 
 def _n_unmatched(plan: Plan) -> int:

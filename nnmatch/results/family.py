@@ -14,6 +14,7 @@ from nnmatch.estimation.analysis import Analysis, Contrast
 from nnmatch.estimation.covariance import outer_products
 from nnmatch.estimation.estimates import Estimate, Estimates
 from nnmatch.inputs.rows import Rows
+from nnmatch.inputs.sample import Groups
 from nnmatch.pipeline import Plan
 from nnmatch.results.facts import estimate_facts
 from nnmatch.support.blocks import add_up, group_sums
@@ -143,6 +144,8 @@ def jointly(fits: Sequence[tuple[Plan, Analysis, Contrast]]) -> Estimates:
         ]
         names = fits[0][1].options.cluster
         clusters = Rows(rows.table, rows.runtime).groups(names) if names else None
+        if not names and (units := rows.units.get(fits[0][1].outcome.name)) is not None:
+            clusters = Groups(units + 1, int(units.max()) + 2)
     if clusters is not None:
         influence = [group_sums(clusters.codes, values, clusters.count) for values in influence]
     products = add_up(lambda *columns: outer_products(np.array(columns)), *influence)

@@ -50,7 +50,7 @@ def write_report(
     call: str | None,
 ) -> str:
     plan.study.rows.require_memory("A report")
-    options = given_options(plan, analysis.options)
+    options = given_options(plan, analysis.options, analysis.outcome.name)
     facts, effects = analysis_facts(plan, analysis), []
     for contrast in contrasts:
         effect = contrast_facts(analysis, contrast)

@@ -1,6 +1,7 @@
 """The options behind an effect, and the Python call that gives it again."""
 
 import textwrap
+from collections.abc import Hashable
 from dataclasses import MISSING, fields, replace
 from typing import Any
 
@@ -14,8 +15,9 @@ from nnmatch.estimation.options import EffectOptions
 from nnmatch.pipeline import Plan
 
 
-def given_options(plan: Plan, effect: EffectOptions) -> dict[str, Any]:
+def given_options(plan: Plan, effect: EffectOptions, outcome: Hashable) -> dict[str, Any]:
     """The keywords behind an effect, without those left at their defaults."""
+    effect = replace(effect, event=effect.event_of(outcome))
     design, options = replace(plan.options, estimand=plan.population.name), {}
     defaults = {"outcome_model": scheme_of(design).outcome_model}
     for record in (plan.study.roles, design, plan.sample.runtime, effect):
