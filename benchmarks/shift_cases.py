@@ -1,11 +1,15 @@
 """Pairs of samples whose density ratio is known. A case returns source, target, true ratio."""
 
 import zlib
-from functools import partial
+from functools import cache, partial
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
+import pandas as pd
+from scipy.special import expit, ndtri
 from scipy.stats import norm
+
+from benchmarks.designs import OUTSIDE_DATA
 
 
 def gauss(rng, d, n=4000):
@@ -66,3 +70,67 @@ CASES = {
 
 def generator(name, seed):
     return np.random.default_rng([zlib.crc32(name.encode()), seed])
+
+
+MOST_ROWS = 4000  # in each pool of a real table
+TABLES = {  # file, outcome, the column of the induced shift
+    "airfoil": ("airfoil.csv", "sound_pressure", "frequency"),
+    "abalone": ("abalone.csv", "rings", "whole_weight"),
+    "wine": ("wine_quality.csv", "quality", "alcohol"),
+    "California": ("california_housing.csv.gz", "median_house_value", "median_income"),
+}
+NATURAL = {  # table, the source's rows, a column that only marks the split
+    "airfoil, slow to fast": ("airfoil", "velocity < 50", None),
+    "airfoil, long to short": ("airfoil", "chord > 0.12", None),
+    "abalone, young to adult": ("abalone", "sex == 'I'", "sex"),
+    "abalone, adult to young": ("abalone", "sex != 'I'", "sex"),
+    "wine, red to white": ("wine", "red == 1", "red"),
+    "wine, white to red": ("wine", "red == 0", "red"),
+    "California, south to north": ("California", "latitude < 36", None),
+    "California, north to south": ("California", "latitude >= 36", None),
+}
+
+
+class Shift(NamedTuple):
+    """Positions in a real table. A fit's risk is its mean loss at `test`, weighted by `stakes`."""
+
+    X: pd.DataFrame
+    y: np.ndarray
+    source: np.ndarray
+    target: np.ndarray
+    test: np.ndarray
+    stakes: np.ndarray
+    ratio: np.ndarray | None  # at the source rows, where it is known
+
+
+@cache
+def real_table(name):
+    file, outcome, _ = TABLES[name]
+    data = pd.read_csv(OUTSIDE_DATA / file).dropna().reset_index(drop=True)
+    return data.drop(columns=outcome), data[outcome].to_numpy(float)
+
+
+def induced(name, seed, strength=1.5):
+    """The rows are split at random into two pools.
+
+    The source keeps a row of the first with chance 1 - s and the target a row of the second with
+    chance s, where s is the logistic function of `strength` times the normal score of one column,
+    held to [0.05, 0.95]. So the true ratio is proportional to s / (1 - s).
+    """
+    (X, y), rng = real_table(name), generator(name, seed)
+    scores = ndtri((X[TABLES[name][2]].rank().to_numpy() - 0.5) / len(X))
+    chance = expit(strength * scores).clip(0.05, 0.95)
+    first, second = np.array_split(rng.permutation(len(X))[: 2 * MOST_ROWS], 2)
+    source = first[rng.random(len(first)) > chance[first]]
+    target = second[rng.random(len(second)) < chance[second]]
+    return Shift(X, y, source, target, second, chance[second], (chance / (1 - chance))[source])
+
+
+def natural(case, seed):
+    """A random 70% of each side of a split that the table itself offers."""
+    name, rule, marker = NATURAL[case]
+    (X, y), rng = real_table(name), generator(case, seed)
+    sides = np.flatnonzero(X.eval(rule)), np.flatnonzero(~X.eval(rule))
+    source, target = (rng.permutation(s)[: min(int(0.7 * len(s)), MOST_ROWS)] for s in sides)
+    X = X.drop(columns=[marker] if marker else [])
+    return Shift(X, y, source, target, sides[1], np.ones(len(sides[1])), None)

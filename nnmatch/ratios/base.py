@@ -6,32 +6,59 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from nnmatch.inputs.covariates import Covariates, read_pair
+from nnmatch.inputs.covariates import Covariates
 from nnmatch.inputs.fields import Fields
 from nnmatch.inputs.tables import aligned, as_features, is_table
+from nnmatch.ratios.coding import MOST_LEVELS, Coding
 from nnmatch.support.arrays import Floats
-from nnmatch.support.runtime import Runtime
+from nnmatch.support.runtime import SERIAL, Runtime
+
+_ROWS_KEPT = 2000  # of each sample, for a later check of coverage
 
 
 class Samples(NamedTuple):
     both: Covariates  # the source's rows, then the target's
     n_source: int
     named: bool  # whether the source was a table
+    coding: Coding
 
     @classmethod
-    def read(cls, X_source: Any, X_target: Any, runtime: Runtime) -> "Samples":
-        source, named = as_features(X_source, "X_source"), is_table(X_source)
-        target = aligned(X_target, "X_target", source.columns, named)
-        return cls(read_pair(source, target, ("X_source", "X_target"), runtime), len(source), named)
+    def read(
+        cls,
+        source: Any,
+        target: Any,
+        runtime: Runtime,
+        names: tuple[str, str] = ("X_source", "X_target"),
+        most_levels: int = MOST_LEVELS,
+    ) -> "Samples":
+        first, named = as_features(source, names[0]), is_table(source)
+        frames = {names[0]: first, names[1]: aligned(target, names[1], first.columns, named)}
+        coding = Coding.learn(frames, most_levels)
+        return cls(coding.stack(frames, runtime), len(first), named, coding)
+
+    def thinned(self) -> "Samples":
+        """A few thousand evenly spaced rows of each sample."""
+        sides = np.split(np.arange(len(self.both.values)), [self.n_source])
+        source, target = (side[:: max(len(side) // _ROWS_KEPT, 1)] for side in sides)
+        values = self.both[np.append(source, target)].values
+        both = Covariates(values, self.both.encoding, SERIAL)
+        return self._replace(both=both, n_source=len(source))
 
 
 class DensityRatio(BaseEstimator):  # type: ignore[misc]
     """Subclasses set ``weights_`` in ``fit(X_source, X_target)`` and offer ``predict(X)``."""
 
     weights_: Floats
+    _seen: Samples | None  # some of the rows; None after a fit on a cluster
+
+    def _read(self, X_source: Any, X_target: Any, runtime: Runtime, **options: Any) -> Samples:
+        samples = Samples.read(X_source, X_target, runtime, **options)
+        samples.coding.warn_of_unused_columns()
+        return samples
 
     def _remember(self, samples: Samples) -> None:
         self._encoding, self._named = samples.both.encoding, samples.named
+        self._seen = samples.thinned()
         self.n_features_in_ = len(names := [column.name for column in self._encoding.columns])
         self.__dict__.pop("feature_names_in_", None)
         if self._named:
@@ -40,4 +67,7 @@ class DensityRatio(BaseEstimator):  # type: ignore[misc]
     def _read_new(self, X: Any) -> Floats:
         check_is_fitted(self, "weights_")
         names = [column.name for column in self._encoding.columns]
-        return self._encoding.encode(Fields.of(aligned(X, "X", names, self._named)), "X")
+        frame = aligned(X, "X", names, self._named)
+        if self._seen is None:
+            return self._encoding.encode(Fields.of(frame), "X")
+        return self._seen.coding.encode(frame)

@@ -12,7 +12,7 @@ from nnmatch.learners.units import design_effect
 from nnmatch.neighbors.balls import find_balls
 from nnmatch.neighbors.count import dimension, is_discrete, ratio_matches
 from nnmatch.neighbors.metric import Metric
-from nnmatch.ratios.base import DensityRatio, Samples
+from nnmatch.ratios.base import DensityRatio
 from nnmatch.ratios.deep import DeepDensityRatio, HeldOut
 from nnmatch.ratios.matching import MatchingDensityRatio
 from nnmatch.support.arrays import Bools, Floats, Ints
@@ -61,7 +61,7 @@ class AutoDensityRatio(DensityRatio):
     def fit(self, X_source: Any, X_target: Any) -> Self:
         """Take arrays or tables; tables are aligned by column name."""
         runtime = Runtime(self.n_jobs, self.random_state, self.progress)
-        self._remember(samples := Samples.read(X_source, X_target, runtime))
+        self._remember(samples := self._read(X_source, X_target, runtime))
         deep = DeepDensityRatio(**self.get_params())._fit(samples, runtime)
         self.choice_, margin = ("deep", 1) if deep.shift_detected_ else ("none", 2)
         self._chosen: DeepDensityRatio | MatchingDensityRatio = deep

@@ -13,9 +13,10 @@ from nnmatch.learners.index.logistic import log_loss, ridge_logit
 from nnmatch.learners.networks.training import N_NETWORKS, Networks, fit_networks
 from nnmatch.learners.units import design_effect, repeated_units
 from nnmatch.ratios.base import DensityRatio, Samples
+from nnmatch.ratios.linear import Line
 from nnmatch.support.arrays import Floats, Ints, take_rows
 from nnmatch.support.blas import serial_blas
-from nnmatch.support.choices import number_between, whole_number
+from nnmatch.support.choices import flag, number_between, whole_number
 from nnmatch.support.ordering import ascending
 from nnmatch.support.runtime import Runtime
 from nnmatch.support.spelling import setting
@@ -23,6 +24,7 @@ from nnmatch.support.spelling import setting
 _MOST_ROWS, _MOST_CELLS = 100_000, 10_000_000  # of each sample, for training
 _KNOTS = 200
 _EVIDENCE = 4.0  # held-out log likelihood that a ratio must gain over the constant 1
+_EVIDENCE_OF_CURVES = 2.0  # and that the networks must gain over a line
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,9 @@ class DeepDensityRatio(DensityRatio):
     hidden_layer_sizes : tuple of int
     bounds : (float, float)
         The least and the greatest ratio: lambda < 1 < Lambda.
+    linear : bool
+        Use a logistic regression on the columns instead, unless the networks predict the held-out
+        rows better.
     random_state : int
     n_jobs : int, optional
         Threads; all usable cores by default. The result does not depend on it.
@@ -60,9 +65,12 @@ class DeepDensityRatio(DensityRatio):
     Attributes
     ----------
     weights_ : ndarray of shape (N0,)
-        The ratio at the source rows, out of fold; equal rows share one value. Its mean is 1.
+        The ratio at the source rows, out of fold if it is the networks'; equal rows share one
+        value. Its mean is 1.
     shift_detected_ : bool
         False when the ratio is the constant 1.
+    is_linear_ : bool
+        Whether the logistic regression was used.
 
     Examples
     --------
@@ -77,12 +85,14 @@ class DeepDensityRatio(DensityRatio):
         hidden_layer_sizes: tuple[int, ...] = (32, 32),
         *,
         bounds: tuple[float, float] = (1e-3, 1e3),
+        linear: bool = True,
         random_state: int = 0,
         n_jobs: int | None = None,
         progress: bool = True,
     ) -> None:
         self.hidden_layer_sizes = hidden_layer_sizes
         self.bounds = bounds
+        self.linear = linear
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.progress = progress
@@ -91,12 +101,12 @@ class DeepDensityRatio(DensityRatio):
     def fit(self, X_source: Any, X_target: Any) -> Self:
         """Take arrays or tables; tables are aligned by column name."""
         runtime = Runtime(self.n_jobs, self.random_state, self.progress)
-        return self._fit(Samples.read(X_source, X_target, runtime), runtime)
+        return self._fit(self._read(X_source, X_target, runtime), runtime)
 
     def _fit(self, samples: Samples, runtime: Runtime) -> Self:
         layers, self._bounds = layer_sizes(self.hidden_layer_sizes), _read_bounds(self.bounds)
         self._remember(samples)
-        self._runtime, (both, n_source, _) = runtime, samples
+        self._runtime, both, n_source = runtime, samples.both, samples.n_source
         in_target = (np.arange(len(both.values)) >= n_source).astype(np.int64)
         for name, count in zip(("X_source", "X_target"), np.bincount(in_target), strict=True):
             if count < N_NETWORKS:
@@ -114,31 +124,34 @@ class DeepDensityRatio(DensityRatio):
         units = found.of_row if found else np.arange(len(rows))
         self.held_out_ = HeldOut(rows, label, folds, units, np.ones(len(rows)))
 
-        networks = self._train(arranged, self.held_out_, layers)
-        self.shift_detected_ = networks is not None
-        self._networks = networks
-        if networks is None:
+        self._model = model = self._choose(arranged, self.held_out_, layers)
+        self.shift_detected_, self.is_linear_ = model is not None, isinstance(model, Line)
+        if model is None:
             self.weights_ = np.ones(n_source)
             return self
+        held_out = self._slope * model.held_out
         logits = np.full(n_source, np.nan)
-        logits[rows[label == 0]] = networks.held_out[label == 0]
+        if isinstance(model, Networks):
+            logits[rows[label == 0]] = held_out[label == 0]
         if len(unused := np.flatnonzero(np.isnan(logits))):
-            logits[unused] = self._logits(networks, take_rows(values, unused))
+            logits[unused] = self._logits(model, take_rows(values, unused))
         logits = mean_over_equal_rows(logits, values[:n_source])
-        self._scale = scale_to_mean_one(self._odds(logits), *self._bounds)
+        self._scale = scale_to_mean_one(_odds(logits), *self._bounds)
         self.weights_ = self._ratio(logits)
-        self.held_out_ = replace(self.held_out_, ratio=self._ratio(networks.held_out))
+        self.held_out_ = replace(self.held_out_, ratio=self._ratio(held_out))
         return self
 
     def predict(self, X: Any) -> Floats:
         """The ratio at any points, from the four networks together."""
         values = self._read_new(X)
-        if self._networks is None:
+        if self._model is None:
             return np.ones(len(values))
-        return self._ratio(self._logits(self._networks, values[:, self._varies]))
+        return self._ratio(self._logits(self._model, values[:, self._varies]))
 
-    def _train(self, values: Floats, rows: HeldOut, layers: tuple[int, ...]) -> Networks | None:
-        """The networks, or None if they cannot tell the samples apart."""
+    def _choose(
+        self, values: Floats, rows: HeldOut, layers: tuple[int, ...]
+    ) -> Networks | Line | None:
+        """The networks or a line, or None if neither can tell the samples apart."""
         if not values.shape[1]:
             return None
         scored = self._runtime.map(_normal_scores, values.T, values.size)
@@ -149,27 +162,43 @@ class DeepDensityRatio(DensityRatio):
         networks = fit_networks(
             scores, target, balanced, rows.folds, layers, self._runtime, logistic=True
         )
-        basis = np.array([np.ones(len(label)), networks.held_out]).T
-        line = ridge_logit(basis, target, np.array([1e-6, 0.01]), self._runtime)
-        constant = np.full(len(label), np.log(target.mean() / (1 - target.mean())))
-        gains = log_loss(target, constant) - log_loss(target, basis @ line)
-        gain = gains.sum() / design_effect(gains, label, rows.units)
-        self._slope = line[1]
-        return networks if self._slope > 0 and gain > _EVIDENCE else None
+        self._slope, gain = _recalibrate(networks.held_out, rows, self._runtime)
+        if flag("linear", self.linear):
+            line = Line.fit(values, target, rows.folds, self._runtime)
+            _, line_gain = _recalibrate(line.held_out, rows, self._runtime)
+            if line_gain > max(gain - _EVIDENCE_OF_CURVES, _EVIDENCE):
+                self._slope = 1.0  # its penalty has shrunk it already
+                return line
+        return networks if gain > _EVIDENCE else None
 
     def _scores(self, arranged: Floats) -> Floats:
         pairs = zip(arranged.T, self._knots, strict=True)
         scores = self._runtime.map(lambda pair: np.interp(pair[0], *pair[1]), pairs, arranged.size)
         return np.array(scores).T
 
-    def _logits(self, networks: Networks, values: Floats) -> Floats:
-        return networks.predict(self._scores(self._arrange(values)), self._runtime)
-
-    def _odds(self, logits: Floats) -> Floats:
-        return np.exp(np.clip(self._slope * logits, -100, 100))  # type: ignore[no-any-return]
+    def _logits(self, model: Networks | Line, values: Floats) -> Floats:
+        arranged = self._arrange(values)
+        if isinstance(model, Line):
+            return model.predict(arranged)
+        return self._slope * model.predict(self._scores(arranged), self._runtime)
 
     def _ratio(self, logits: Floats) -> Floats:
-        return np.clip(self._scale * self._odds(logits), *self._bounds)
+        return np.clip(self._scale * _odds(logits), *self._bounds)
+
+
+def _odds(logits: Floats) -> Floats:
+    return np.exp(np.clip(logits, -100, 100))
+
+
+def _recalibrate(logits: Floats, rows: HeldOut, runtime: Runtime) -> tuple[float, float]:
+    """The best multiple of held-out logits, and the log likelihood that it gains on a constant."""
+    target = rows.in_target.astype(np.float64)
+    basis = np.array([np.ones(len(target)), logits]).T
+    line = ridge_logit(basis, target, np.array([1e-6, 0.01]), runtime)
+    constant = np.full(len(target), np.log(target.mean() / (1 - target.mean())))
+    gains = log_loss(target, constant) - log_loss(target, basis @ line)
+    gain = gains.sum() / design_effect(gains, rows.in_target, rows.units)
+    return float(line[1]), float(gain) if line[1] > 0 else 0.0
 
 
 def scale_to_mean_one(weights: Floats, low: float, high: float) -> float:

@@ -18,6 +18,8 @@ from nnmatch.support.runtime import Runtime
 if TYPE_CHECKING:
     from nnmatch.distributed.ratio import ClusterBalls
 
+_MOST_LEVELS = 1000  # matching gives a level its ratio of frequencies, however rare it is
+
 
 class MatchingDensityRatio(DensityRatio):
     """Target density over source density, from how often a point is a near neighbour.
@@ -71,12 +73,13 @@ class MatchingDensityRatio(DensityRatio):
         runtime = Runtime(self.n_jobs, progress=self.progress)
         if is_distributed(X_source) or is_distributed(X_target):
             return self._fit_on_cluster(X_source, X_target, metric)
-        return self._fit(Samples.read(X_source, X_target, runtime), metric, runtime)
+        samples = self._read(X_source, X_target, runtime, most_levels=_MOST_LEVELS)
+        return self._fit(samples, metric, runtime)
 
     def _fit(self, samples: Samples, metric: str, runtime: Runtime) -> Self:
         self._remember(samples)
         self._on_cluster: ClusterBalls | None = None
-        both, n_source, _ = samples
+        both, n_source = samples.both, samples.n_source
         n_target = len(both.values) - n_source
         self.n_matches_ = ratio_matches(
             self.n_matches, n_source, n_target, dimension(both), is_discrete(both)
@@ -103,6 +106,7 @@ class MatchingDensityRatio(DensityRatio):
 
         fit = fit_ratio(X_source, X_target, metric, partial(ratio_matches, self.n_matches))
         self._on_cluster, self._encoding, self._named = fit.balls, fit.encoding, True
+        self._seen = None
         self.feature_names_in_ = np.asarray(X_source.columns, object)
         self.n_features_in_ = len(self.feature_names_in_)
         self.n_matches_, self.weights_, self.traffic_ = fit.n_matches, fit.weights, fit.traffic
