@@ -25,7 +25,10 @@ def deep(request: Request) -> Weighting:
             f"and one arm has {fewest}; use another scheme."
         )
     model = DeepDensityRatio(
-        random_state=runtime.random_state, n_jobs=runtime.n_jobs, progress=runtime.progress
+        linear=False,  # the last layer below is linear already
+        random_state=runtime.random_state,
+        n_jobs=runtime.n_jobs,
+        progress=runtime.progress,
     )
     model.fit(values[~treated], values[treated])
     stacked = np.append(model.weights_, model.predict(values[treated]))
