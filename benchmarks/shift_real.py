@@ -1,68 +1,53 @@
 """What weighting gains on real data with an induced shift, and what it costs without one.
 
-    python -m benchmarks.shift_real
+    python -m benchmarks.shift_real [PEER ...]
 
-Each draw splits the rows at random into two pools. The source keeps a row of the first with
-chance 1 - s and the target a row of the second with chance s, where s is the logistic function
-of 1.5 times the normal score of one column, held to [0.05, 0.95]. So the true ratio is
-proportional to s / (1 - s). The learner is linear, in all columns or in the shifted one alone,
-and its risk is the squared error over the whole second pool, weighted by s. Without a shift s
-is 1/2.
+The shift is `induced` in shift_cases.py. The learner is linear, in all columns or in the shifted
+one alone. Other packages' risks are kept in benchmarks/results/.
 """
+
+import sys
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, ndtri
+from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LinearRegression
+from sklearn.pipeline import make_pipeline
 
-from benchmarks.designs import OUTSIDE_DATA
-from benchmarks.shift_cases import generator
+from benchmarks.shift_cases import TABLES, induced
 from benchmarks.shift_ratio import DRAWS, PEERS, cached, peer
 from nnmatch import CovariateShiftRegressor
 
-MOST_ROWS = 4000  # in each pool
 LEARNERS = ("all columns", "one column")
-DATA = {  # file, outcome, the column that shifts
-    "airfoil": ("airfoil.csv", "sound_pressure", "frequency"),
-    "abalone": ("abalone.csv", "rings", "whole_weight"),
-    "wine": ("wine_quality.csv", "quality", "alcohol"),
-    "California": ("california_housing.csv.gz", "median_house_value", "median_income"),
-}
 
 
 def risks(name, seed, strength):
-    file, outcome, column = DATA[name]
-    data = pd.read_csv(OUTSIDE_DATA / file).dropna()
-    X = pd.get_dummies(data.drop(columns=outcome), dtype=float).to_numpy()
-    y = data[outcome].to_numpy(float)
-    scores = ndtri((data[column].rank().to_numpy() - 0.5) / len(data))
-    chance = expit(strength * scores).clip(0.05, 0.95)
-    rng = generator(name, seed)
-    first, second = np.array_split(rng.permutation(len(data))[: 2 * MOST_ROWS], 2)
-    source = first[rng.random(len(first)) > chance[first]]
-    target = second[rng.random(len(second)) < chance[second]]
+    table, y, source, target, test, stakes, ratio = induced(name, seed, strength)
+    X = pd.get_dummies(table, dtype=float).to_numpy()
+    views = X, table[[TABLES[name][2]]].to_numpy(float)
+
+    def error(predictions):
+        return float(np.average((predictions - y[test]) ** 2, weights=stakes))
 
     def risk(weights):
-        found = []
-        for used in (X, data[[column]].to_numpy()):
-            model = LinearRegression().fit(used[source], y[source], weights)
-            errors = model.predict(used[second]) - y[second]
-            found.append(float(np.average(errors**2, weights=chance[second])))
-        return found
+        fits = (LinearRegression().fit(view[source], y[source], weights) for view in views)
+        return [error(fit.predict(view[test])) for fit, view in zip(fits, views, strict=True)]
 
-    def ours(**options):
-        model = CovariateShiftRegressor(LinearRegression(), n_jobs=1, **options)
+    def ours(learner, **options):
+        model = CovariateShiftRegressor(learner, n_jobs=1, **options)
         return model.fit(X[source], y[source], X_target=X[target])
 
-    default = ours()
+    position = pd.get_dummies(table).columns.get_loc(TABLES[name][2])
+    one_column = make_column_transformer(("passthrough", [position]))
+    defaults = ours(LinearRegression()), ours(make_pipeline(one_column, LinearRegression()))
     found = {
         "unweighted": risk(None),
-        "true": risk((chance / (1 - chance))[source]),
-        "default": risk(default.weights_),
-        "no clip": risk(default.density_ratio_.weights_),
-        "matching": risk(ours(density_ratio="matching").weights_),
+        "true": risk(ratio),
+        "default": [error(model.predict(X[test])) for model in defaults],
+        "untempered": risk(defaults[0].density_ratio_.weights_),
+        "matching": risk(ours(LinearRegression(), density_ratio="matching").weights_),
     }
-    for method in PEERS:
+    for method in sys.argv[1:] or PEERS:
         key = f"{name}/{strength}/{method}/{seed}"
         found[method] = cached(key, lambda m=method: risk(peer(m, X[source], X[target])))
     return pd.DataFrame(found, [f"{name}, {learner}" for learner in LEARNERS])
@@ -70,7 +55,7 @@ def risks(name, seed, strength):
 
 def changes(strength):
     """Percent change of the mean risk from the unweighted fit's."""
-    runs = pd.concat(risks(name, seed, strength) for name in DATA for seed in range(DRAWS))
+    runs = pd.concat(risks(name, seed, strength) for name in TABLES for seed in range(DRAWS))
     table = runs.groupby(level=0, sort=False).mean()
     return 100 * (table.div(table.pop("unweighted"), axis=0) - 1)
 

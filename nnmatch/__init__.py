@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from nnmatch.results.effect import Effect
     from nnmatch.results.pooled import pool
     from nnmatch.shift.deep_regressor import DeepReLURegressor
-    from nnmatch.shift.regressor import CovariateShiftRegressor
+    from nnmatch.shift.estimators import CovariateShiftClassifier, CovariateShiftRegressor
     from nnmatch.shift.report import shift_report
     from nnmatch.shift.scorer import ImportanceWeightedScorer
     from nnmatch.shift.sizes import unlabelled_rows_needed
@@ -36,7 +36,8 @@ __version__ = "0.2.0"
 _HOMES = {
     "AutoDensityRatio": "ratios.choice",
     "DeepDensityRatio": "ratios.deep",
-    "CovariateShiftRegressor": "shift.regressor",
+    "CovariateShiftClassifier": "shift.estimators",
+    "CovariateShiftRegressor": "shift.estimators",
     "DeepReLURegressor": "shift.deep_regressor",
     "ImportanceWeightedScorer": "shift.scorer",
     "Unsplit": "shift.unlabelled",
@@ -57,6 +58,7 @@ _HOMES = {
 
 __all__ = [
     "AutoDensityRatio",
+    "CovariateShiftClassifier",
     "CovariateShiftRegressor",
     "CovariateWarning",
     "DeepDensityRatio",

@@ -7,8 +7,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LogisticRegression
 
-from benchmarks.shift_cases import bimodal, gauss
+from benchmarks.shift_cases import bimodal, dense, gauss
 from nnmatch import AutoDensityRatio, DeepDensityRatio, MatchingDensityRatio
 from nnmatch.ratios import choice
 
@@ -113,7 +114,7 @@ def test_pickles(shifted):
         ({"random_state": None}, np.ones(9), "random_state"),
         ({}, np.ones(3), "X_target has 3 rows"),
         ({}, np.ones((9, 2)), "2 columns"),
-        ({}, np.full(9, np.nan), "9 missing"),
+        ({}, np.full(9, np.inf), "9 infinite"),
     ],
 )
 def test_bad_input(options, target, message):
@@ -145,3 +146,16 @@ def test_matching_is_chosen_for_repeated_rows_in_many_columns():
     patterns, odds = rng.integers(2, size=(1000, 21)), rng.choice([0.1, 1.9], 1000)
     source, target = (rng.choice(patterns, 50_000, p=p / p.sum()) for p in (odds**0, odds))
     assert AutoDensityRatio().fit(source, target).choice_ == "matching"
+
+
+def test_a_linear_log_ratio_is_found_as_well_as_by_logistic_regression(shifted):
+    ours, theirs = [], []
+    for seed in range(5):
+        source, target, truth = dense(np.random.default_rng(seed))
+        plain = LogisticRegression().fit(np.vstack([source, target]), np.repeat([0, 1], 1000))
+        odds = np.exp(plain.decision_function(source))
+        theirs.append(np.abs(odds / odds.mean() - truth).mean())
+        ours.append(np.abs(AutoDensityRatio().fit(source, target).weights_ - truth).mean())
+    assert np.mean(ours) < 1.1 * np.mean(theirs)
+    assert not shifted[-1].is_linear_
+    assert not DeepDensityRatio(linear=False).fit(source, target).is_linear_

@@ -105,7 +105,6 @@ def test_clone_pickle_and_later_edits():
         ({"metric": "cosine"}, [1, 2], [1], "metric='cosine'.*'rank'"),
         ({"n_jobs": 0}, [1, 2], [1], "n_jobs=0"),
         ({"progress": "no"}, [1, 2], [1], "progress='no'"),
-        ({}, [1, np.nan], [1], "X_source has 1 missing"),
         ({}, [1, 2], [np.inf], "X_target has 1 infinite"),
         ({}, [1, 2], [], "X_target has 0 rows"),
         ({}, [[1, 2], [2, 3]], [1], "1 columns where 2"),
@@ -117,7 +116,7 @@ def test_bad_input(options, source, target, message):
         MatchingDensityRatio(**options).fit(source, target)
 
 
-def test_an_unseen_level_is_refused():
-    ratio = MatchingDensityRatio().fit(["a", "b", "c"], ["a", "b"])
-    with pytest.raises(ValueError, match="'z', which the fit did not see"):
-        ratio.predict(["z"])
+def test_gaps_give_the_ratio_of_their_frequencies():
+    for value in (1.0, "a", pd.Timestamp("2020-01-01")):
+        source, target = (pd.DataFrame({"x": [value] * k + [None] * (10 - k)}) for k in (8, 4))
+        assert_allclose(MatchingDensityRatio().fit(source, target).weights_[[0, -1]], [0.5, 3])

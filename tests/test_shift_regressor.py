@@ -246,7 +246,8 @@ def even(rows):
 def test_scikit_learn_checks(model, monkeypatch):
     monkeypatch.setattr("nnmatch.learners.networks.training._MOST_ROUNDS", 8)
     folds = {"check_sample_weight_equivalence_on_dense_data": "repeated rows change the folds"}
-    check_estimator(model, expected_failed_checks=folds)
+    excused = folds if isinstance(model, DeepReLURegressor) else {}
+    check_estimator(model, expected_failed_checks=excused)
 
 
 def test_the_default_learner_fits_a_curve_in_any_units_and_stays_bounded():

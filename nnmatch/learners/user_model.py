@@ -86,7 +86,7 @@ def _takes_no_weights(learner: Any) -> ValueError:
     )
 
 
-def _parts(estimator: Any) -> list[Any]:
+def wrapped_parts(estimator: Any) -> list[Any]:
     """The learners to which a wrapper hands the arguments of `fit`."""
     if isinstance(estimator, Pipeline):
         return [estimator.steps[-1][1]]
@@ -100,13 +100,13 @@ def _parts(estimator: Any) -> list[Any]:
 
 
 def _learners_inside(estimator: Any) -> list[Any]:
-    parts = _parts(estimator)
+    parts = wrapped_parts(estimator)
     return [learner for part in parts for learner in _learners_inside(part)] or [estimator]
 
 
 def _weight_argument(estimator: Any) -> str | None:
     """The argument of `fit` that takes the weights, or None if only routing can deliver them."""
-    arguments = {_weight_argument(part) for part in _parts(estimator)}
+    arguments = {_weight_argument(part) for part in wrapped_parts(estimator)}
     if not arguments:
         return "sample_weight"
     if None in arguments:
@@ -130,7 +130,7 @@ def _asking_for_weights(estimator: Any) -> Any:
     """The estimator, set so that its learners and scores ask for weights, and nothing else does."""
     with config_context(enable_metadata_routing=True):
         for part in (estimator, *estimator.get_params().values()):
-            if _parts(part) and isinstance(getattr(part, "scoring", False), str | None):
+            if wrapped_parts(part) and isinstance(getattr(part, "scoring", False), str | None):
                 name = part.scoring or ("accuracy" if is_classifying(part) else "r2")
                 part.scoring = get_scorer(name).set_score_request(sample_weight=True)
             for method in ("fit", "score"):

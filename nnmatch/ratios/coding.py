@@ -31,7 +31,10 @@ def as_numbers(column: pd.Series) -> Floats | None:
         column = column.dt.start_time
     kind = types.infer_dtype(column) if column.dtype == object else column.dtype.kind
     if kind in ("M", "date", "datetime", "datetime64"):
-        column, kind = pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC").as_unit("s"), "m"
+        column, kind = (
+            pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC").as_unit("s"),
+            "m",
+        )
     if kind in ("m", "timedelta", "timedelta64"):
         return pd.to_timedelta(column).dt.total_seconds().to_numpy(np.float64) / 86_400
     field = Field(column)

@@ -3,15 +3,15 @@
 from typing import Any, Self
 
 import numpy as np
+from sklearn.base import RegressorMixin
 
-from nnmatch.inputs.covariates import Covariates
-from nnmatch.inputs.fields import Fields
 from nnmatch.inputs.tables import as_features
 from nnmatch.learners.canonical import canonical_order
 from nnmatch.learners.folds import deal_folds
 from nnmatch.learners.networks.training import N_NETWORKS, fit_networks
+from nnmatch.ratios.coding import Coding
 from nnmatch.ratios.deep import layer_sizes
-from nnmatch.shift.features import TableRegressor
+from nnmatch.shift.features import TableEstimator
 from nnmatch.shift.sizes import network_size
 from nnmatch.shift.weights import checked_weights
 from nnmatch.support.arrays import Floats
@@ -20,11 +20,11 @@ from nnmatch.support.runtime import Runtime
 from nnmatch.support.spelling import setting
 
 
-class DeepReLURegressor(TableRegressor):
+class DeepReLURegressor(RegressorMixin, TableEstimator):  # type: ignore[misc]
     """The mean of four ReLU networks, stopped on their held-out weighted squared error.
 
-    Columns and outcome are scaled and categories encoded inside. Predictions are bounded by the
-    range of the outcome in training.
+    Columns and outcome are scaled, and gaps, dates and labels encoded, inside. Predictions are
+    bounded by the range of the outcome in training.
 
     Parameters
     ----------
@@ -77,9 +77,11 @@ class DeepReLURegressor(TableRegressor):
                 f"Only 1 sample of {len(used):,} has any weight; pass more rows, or weights "
                 "that are positive for at least 2."
             )
-        covariates = Covariates.read(Fields.of(as_features(X, "X")), runtime)[used]
+        frames = {"X": as_features(X, "X")}
+        self._coding = Coding.learn(frames)
+        covariates = self._coding.stack(frames, runtime)[used]
         outcome, weights = outcome[used], weights[used] / weights.max()
-        self._encoding, self._center = covariates.encoding, covariates.values.mean(axis=0)
+        self._center = covariates.values.mean(axis=0)
         self._spread = np.where(covariates.varies, covariates.spread, np.inf)
         self._range = outcome.min(), outcome.max()
         self._level, self._unit = np.average(outcome, weights=weights), outcome.std()
@@ -99,7 +101,7 @@ class DeepReLURegressor(TableRegressor):
 
     def predict(self, X: Any) -> Floats:
         frame = as_features(self._read_new(X), "X")
-        inputs = self._inputs(self._encoding.encode(Fields.of(frame), "X"))
+        inputs = self._inputs(self._coding.encode(frame))
         output = self._networks.predict(inputs, self._runtime)
         return np.clip(self._level + self._unit * output, *self._range)  # type: ignore[no-any-return]
 

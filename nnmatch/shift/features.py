@@ -1,24 +1,30 @@
-"""Reading a regressor's inputs: tables by column name, arrays by scikit-learn's rules."""
+"""Reading an estimator's inputs: tables by column name, arrays by scikit-learn's rules."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import BaseEstimator, is_classifier
+from sklearn.utils import Tags
+from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from nnmatch.inputs.columns import measurements
 from nnmatch.inputs.fields import Field
 from nnmatch.inputs.tables import aligned, as_frame, is_table, require_columns
-from nnmatch.support.arrays import Floats
 
 
-class TableRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+class TableEstimator(BaseEstimator):  # type: ignore[misc]
     """Rows stay the kind of object that `fit` saw: a pandas table or an array."""
 
     _set_last: str  # the attribute that shows that `fit` finished
 
-    def _read_training(self, X: Any, y: Any) -> tuple[Any, Floats]:
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _read_training(self, X: Any, y: Any) -> tuple[Any, Any]:
         self._columns: pd.Index | None = None
         if is_table(X):
             X = as_frame(X, "X")
@@ -29,11 +35,16 @@ class TableRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             X = self._read_array(X, reset=True)
         if y is None:
             raise ValueError("fit requires y to be passed, but the target y is None; pass y.")
-        outcome = measurements(Field(pd.Series(column_or_1d(y, warn=True), name="y")), "outcome")
+        outcome = column_or_1d(y, warn=True)
+        if not is_classifier(self):
+            outcome = measurements(Field(pd.Series(outcome, name="y")), "outcome")
         if len(outcome) != len(X):
             raise ValueError(f"X has {len(X):,} rows and y has {len(outcome):,}; pass one y a row.")
-        if gaps := np.count_nonzero(~np.isfinite(outcome)):
+        is_gap = ~np.isfinite(outcome) if outcome.dtype.kind == "f" else pd.isna(outcome)
+        if gaps := np.count_nonzero(is_gap):
             raise ValueError(f"y has {gaps:,} missing (NaN) or infinite values; leave them out.")
+        if is_classifier(self):
+            check_classification_targets(outcome)
         return X, outcome
 
     def _read_other(self, X: Any, name: str) -> Any:

@@ -11,10 +11,12 @@ from scipy.special import rel_entr, xlogy
 
 from nnmatch.display.shift_plot import plot_divergences, plot_shares
 from nnmatch.display.table import Table, number
-from nnmatch.inputs.covariates import Covariates, read_pair
+from nnmatch.inputs.covariates import Covariates
 from nnmatch.inputs.tables import aligned, as_features, is_table
 from nnmatch.learners.canonical import canonical_order
+from nnmatch.learners.folds import first_of_each_arm
 from nnmatch.learners.trees.binning import Binning
+from nnmatch.ratios.base import Samples
 from nnmatch.shift.coverage import Coverage
 from nnmatch.shift.weights import evaluate, fitted_weights, is_known, known_weights, new_ratio
 from nnmatch.support.arrays import Floats, Ints, effective_size
@@ -22,7 +24,7 @@ from nnmatch.support.blas import serial_blas
 from nnmatch.support.choices import choose, flag
 from nnmatch.support.runtime import Runtime
 
-_SHUFFLED_ROWS = 2000
+_SHUFFLED_ROWS = 1000  # of each table
 _N_BINS = 10
 _METHODS = {"DeepDensityRatio": "deep", "MatchingDensityRatio": "matching"}
 
@@ -32,9 +34,9 @@ class ShiftReport(Table):
     """A row per column, the one that carries most of the shift first.
 
     `share` is the column's part in the ratio: how far the ratio moves when that column alone is
-    shuffled, as a fraction of the sum over columns. `kl_before` and `kl_after` are the divergence
-    of the column's own distribution (in ten bins, or by level, less what chance would give) from
-    the source's, before and after weighting.
+    shuffled among the rows of both tables, as a fraction of the sum over columns.
+    `kl_before` and `kl_after` are the divergence of the column's own distribution (in ten bins,
+    or by level, less what chance would give) from the source's, before and after weighting.
     """
 
     method: str  # "deep", "matching", "none", or the name of the user's ratio
@@ -94,7 +96,7 @@ def shift_report(
     named = is_table(source)
     frame = as_features(source, "source")
     other = aligned(target, "target", frame.columns, named)
-    both = read_pair(frame, other, ("source", "target"), runtime)
+    both = Samples.read(frame, other, runtime, ("source", "target")).both
     ratio = density_ratio if is_known(density_ratio) else new_ratio(density_ratio, runtime)
     coverage = Coverage.assess(both, len(frame))
     if enforce:
@@ -108,7 +110,7 @@ def shift_report(
     else:
         weights = fitted_weights(ratio, as_given(frame), as_given(other))
     weights /= weights.mean()
-    shares = _shares(lambda rows: evaluate(ratio, as_given(rows)), frame, both, runtime)
+    shares = _shares(lambda rows: evaluate(ratio, as_given(rows)), frame, other, both, runtime)
     table = pd.DataFrame(
         runtime.map(partial(_divergences, both, weights), range(frame.shape[1]), both.values.size),
         pd.Index(frame.columns, name="column", tupleize_cols=False),
@@ -126,8 +128,9 @@ def shift_report(
         if np.ptp(weights) == 0
         else f"Ratio: {method}. share: the column's part in it. kl: the column's own divergence, "
         "before and after weighting.",
-        *[f"{coverage.doubt} The divergence is understated."] * bool(coverage.doubt),
     ]
+    if coverage.doubt:
+        notes.append(f"{coverage.doubt} The divergence is understated.")
     return ShiftReport(
         f"Shift from {len(frame):,} source rows to {len(other):,} target rows",
         table.sort_values(["share", "kl_before"], ascending=False),
@@ -142,23 +145,44 @@ def shift_report(
 
 
 def _shares(
-    ratio: Callable[[pd.DataFrame], Floats], frame: pd.DataFrame, both: Covariates, runtime: Runtime
+    ratio: Callable[[pd.DataFrame], Floats],
+    source: pd.DataFrame,
+    target: pd.DataFrame,
+    both: Covariates,
+    runtime: Runtime,
 ) -> Floats:
-    """Square roots keep a few large ratios from deciding the shares."""
-    rows, _ = canonical_order(both.values[: len(frame)], np.zeros(len(frame), np.int64), runtime)
-    sample = frame.iloc[rows[:_SHUFFLED_ROWS]]
-    base, moves = np.sqrt(ratio(sample)), np.empty(frame.shape[1])
-    for j in range(frame.shape[1]):
+    """Among source rows alone, a column that sets the target apart would seem to do nothing."""
+    in_target = (np.arange(len(both.values)) >= len(source)).astype(np.int64)
+    rows, _ = canonical_order(both.values, in_target, runtime)
+    rows = first_of_each_arm(rows, in_target, _SHUFFLED_ROWS)
+    ours, theirs = rows[rows < len(source)], rows[rows >= len(source)] - len(source)
+    sample = _stacked(source.iloc[ours], target.iloc[theirs])
+    mixed = np.random.default_rng(runtime.random_state).permutation(len(sample))
+
+    def chance(rows: pd.DataFrame) -> Floats:
+        """Of the source. Unlike the ratio it is bounded, so a few rows cannot decide the shares."""
+        return 1 / (1 + ratio(rows))
+
+    base, moves = chance(sample), np.empty(sample.shape[1])
+    for j in range(sample.shape[1]):
         changed = sample.copy(deep=False)
-        changed.isetitem(j, sample.iloc[np.roll(np.arange(len(sample)), 1), j].array)
-        moves[j] = np.mean((np.sqrt(ratio(changed)) - base) ** 2)
+        changed.isetitem(j, sample.iloc[mixed, j].array)
+        moves[j] = np.mean((chance(changed) - base) ** 2)
     return moves / (moves.sum() or 1)
+
+
+def _stacked(source: pd.DataFrame, target: pd.DataFrame) -> pd.DataFrame:
+    """A column whose type differs between the tables takes the type that holds both."""
+    unlike = dict.fromkeys(source.columns[source.dtypes != target.dtypes], object)
+    stacked = pd.concat([source.astype(unlike), target.astype(unlike)], ignore_index=True)
+    return stacked.infer_objects()
 
 
 def _divergences(both: Covariates, weights: Floats, column: int) -> list[float]:
     """Before and after weighting."""
     block = both.values[:, both.encoding.source == column]
-    if block.shape[1] > 1:
+    is_numeric = both.encoding.columns[column].levels is None
+    if block.shape[1] > 1 and not is_numeric:
         cells = block.argmax(axis=1)
     else:
         ordered = np.sort(block[:, 0])
@@ -168,6 +192,8 @@ def _divergences(both: Covariates, weights: Floats, column: int) -> list[float]:
         cells = ordered[is_new][edges[edges < np.inf].astype(np.int64)].searchsorted(
             block[:, 0], "right"
         )
+    if block.shape[1] > 1 and is_numeric:  # gaps are a cell of their own
+        cells = np.unique(np.where(block[:, 1] > 0, -1, cells), return_inverse=True)[1]
     return [_divergence(cells, w) for w in (np.ones(len(weights)), weights)]
 
 
