@@ -1,12 +1,10 @@
 """What weighting gains on real data with an induced shift, and what it costs without one.
 
-    python -m benchmarks.shift_real [PEER ...]
+    python -m benchmarks.shift_real
 
 The shift is `induced` in shift_cases.py. The learner is linear, in all columns or in the shifted
 one alone. Other packages' risks are kept in benchmarks/results/.
 """
-
-import sys
 
 import numpy as np
 import pandas as pd
@@ -47,7 +45,7 @@ def risks(name, seed, strength):
         "untempered": risk(defaults[0].density_ratio_.weights_),
         "matching": risk(ours(LinearRegression(), density_ratio="matching").weights_),
     }
-    for method in sys.argv[1:] or PEERS:
+    for method in PEERS:
         key = f"{name}/{strength}/{method}/{seed}"
         found[method] = cached(key, lambda m=method: risk(peer(m, X[source], X[target])))
     return pd.DataFrame(found, [f"{name}, {learner}" for learner in LEARNERS])

@@ -212,7 +212,7 @@ class ShiftAdapter(TableEstimator, ABC):
     def _check_coverage(
         self, source: Any, samples: dict[str, Any], is_needed: bool, runtime: Runtime
     ) -> bool:
-        """Whether the source covers the target, if that is to be enforced or `is_needed`."""
+        """Whether the source covers most of the target, if that is to be enforced or `is_needed`."""
         enforce = flag("check_overlap", self.check_overlap)
         if "X_target" not in samples or not (enforce or is_needed):
             return True
@@ -221,7 +221,7 @@ class ShiftAdapter(TableEstimator, ABC):
         coverage = Coverage.assess(both.both, both.n_source)
         if enforce:
             coverage.enforce()
-        return coverage.verdict == "fine"
+        return coverage.verdict != "refuse"
 
     def _weigh(self, X: Any, source: Any, samples: dict[str, Any], runtime: Runtime) -> Floats:
         """The ratio at the labelled rows. `source` is X after the preprocessor."""
