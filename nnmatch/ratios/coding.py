@@ -43,7 +43,7 @@ def as_numbers(column: pd.Series) -> Floats | None:
 
 @dataclass(frozen=True)
 class _Numbers:
-    """A gap becomes the median, and is flagged if the samples had any."""
+    """A gap becomes a typical value, and is flagged if the samples had any."""
 
     name: Hashable
     fill: float
@@ -54,10 +54,11 @@ class _Numbers:
         return Column(self.name, fill=self.fill if self.flagged else None)
 
     def write(self, given: pd.Series, out: Floats, table: str) -> None:
-        values = _finite_numbers(given, table)
-        gaps = np.isnan(values)
-        out[0] = np.where(gaps, self.fill, values)
-        out[1:] = gaps
+        out[0] = _numbers(given, table)
+        if self.flagged or not np.isfinite(out[0]).all():
+            _refuse_infinite(out[0], self.name, table)
+            out[1:] = gaps = np.isnan(out[0])
+            out[0, gaps] = self.fill
 
 
 @dataclass(frozen=True)
@@ -141,27 +142,36 @@ class Coding:
                 )
 
 
-def _finite_numbers(column: pd.Series, table: str) -> Floats:
+def _numbers(column: pd.Series, table: str) -> Floats:
     values = as_numbers(column)
     if values is None:
         raise ValueError(
             f"Column {brief(column.name)} of {table} is not numeric, as it is in the other table; "
             "give it one type in both."
         )
-    if count := np.count_nonzero(np.isinf(values)):
-        raise ValueError(
-            f"Column {brief(column.name)} of {table} has {count:,} infinite values; correct them, "
-            "or set them to missing."
-        )
     return values
 
 
+def _refuse_infinite(values: Floats, name: Hashable, table: str) -> None:
+    if count := np.count_nonzero(np.isinf(values)):
+        raise ValueError(
+            f"Column {brief(name)} of {table} has {count:,} infinite values; correct them, "
+            "or set them to missing."
+        )
+
+
 def _learn_numbers(name: Hashable, parts: dict[str, pd.Series]) -> _Numbers:
-    values = np.concatenate([_finite_numbers(column, table) for table, column in parts.items()])
-    gaps = np.isnan(values)
-    if not gaps.any():  # the mean is quicker, and serves only for gaps in later rows
-        return _Numbers(name, float(values.mean()), False)
-    return _Numbers(name, 0.0 if gaps.all() else float(np.median(values[~gaps])), True)
+    found = {table: _numbers(column, table) for table, column in parts.items()}
+    with np.errstate(all="ignore"):
+        total = sum(float(values.sum()) for values in found.values())
+    if np.isfinite(total):  # The mean is quicker, and serves only for gaps in later rows.
+        return _Numbers(name, total / sum(map(len, found.values())), False)
+    for table, values in found.items():
+        _refuse_infinite(values, name, table)
+    values = np.concatenate(list(found.values()))
+    present = values[~np.isnan(values)]
+    fill = float(np.median(present)) if len(present) else 0.0
+    return _Numbers(name, fill, len(present) < len(values))
 
 
 def _learn_labels(name: Hashable, parts: Sequence[pd.Series], most_levels: int) -> _Labels:

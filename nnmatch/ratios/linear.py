@@ -25,7 +25,7 @@ class Line:
     def fit(cls, values: Floats, label: Floats, folds: Ints, runtime: Runtime) -> "Line":
         (n, p), center, spread = values.shape, values.mean(axis=0), values.std(axis=0)
         spread[spread == 0] = 1
-        basis, lines = _basis(values, center, spread), []
+        basis, lines = np.vstack([np.ones(n), _scaled(values, center, spread).T]).T, []
         for strength in (1.0, 1.0 + 2 * p) if n < _ROWS_WORTH_SHRINKING * p else (1.0,):
             penalty = np.append(0.01, np.full(p, strength))
             whole, held_out = ridge_logit(basis, label, penalty, runtime), np.empty(n)
@@ -38,10 +38,13 @@ class Line:
 
     def predict(self, values: Floats) -> Floats:
         """Logits, column by column, so that a row's does not depend on the other rows."""
-        basis = _basis(values, self.center, self.spread)
-        return (basis * self.coefficients).sum(axis=1)  # type: ignore[no-any-return]
+        logits = np.full(len(values), self.coefficients[0])
+        for j, slope in enumerate(self.coefficients[1:]):
+            logits += slope * _scaled(values[:, j], self.center[j], self.spread[j])
+        return logits
 
 
-def _basis(values: Floats, center: Floats, spread: Floats) -> Floats:
-    scaled = ((values - center) / spread).clip(-_FARTHEST, _FARTHEST)
-    return np.vstack([np.ones(len(values)), scaled.T]).T
+def _scaled(values: Floats, center: Floats, spread: Floats) -> Floats:
+    scaled = values - center
+    scaled /= spread
+    return scaled.clip(-_FARTHEST, _FARTHEST, out=scaled)

@@ -91,6 +91,8 @@ def _numbers(rows: Any) -> Floats:
         return np.empty((0, 0))
     frame = rows if isinstance(rows, pd.DataFrame) else pd.DataFrame(np.asarray(rows))
     is_number = np.array([dtype.kind in "fiub" for dtype in frame.dtypes], bool)
+    if is_number.all():
+        return np.asfortranarray(frame.to_numpy(np.float64, na_value=np.nan))
     values = np.full(frame.shape, np.nan, order="F")
     values[:, is_number] = frame.loc[:, is_number].to_numpy(np.float64, na_value=np.nan)
     return values
@@ -102,8 +104,9 @@ def _is_rescaled(values: Floats) -> Bools:
     for j, column in enumerate(values.T):
         if len(column) < 10 or not np.isfinite(column).all() or (column == column.round()).all():
             continue
-        low, median, high = np.quantile(column, [0.25, 0.5, 0.75])
-        marks = (column.mean(), column.std()), (column.min(), column.max()), (median, high - low)
+        marks = [(column.mean(), column.std()), (column.min(), column.max())]
+        if np.mean(column < -_EXACTLY) <= 0.5 <= np.mean(column <= _EXACTLY):  # the median is 0
+            marks.append((0.0, np.ptp(np.quantile(column, [0.25, 0.75]))))
         rescaled[j] = (np.abs(np.array(marks) - [0, 1]) < _EXACTLY).all(axis=1).any()
     return rescaled
 
