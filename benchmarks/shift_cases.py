@@ -110,6 +110,11 @@ def real_table(name):
     return data.drop(columns=outcome), data[outcome].to_numpy(float)
 
 
+def chance_of_target(name, strength=1.5):
+    ranks = real_table(name)[0][TABLES[name][2]].rank().to_numpy()
+    return expit(strength * ndtri((ranks - 0.5) / len(ranks))).clip(0.05, 0.95)
+
+
 def induced(name, seed, strength=1.5):
     """The rows are split at random into two pools.
 
@@ -118,8 +123,7 @@ def induced(name, seed, strength=1.5):
     held to [0.05, 0.95]. So the true ratio is proportional to s / (1 - s).
     """
     (X, y), rng = real_table(name), generator(name, seed)
-    scores = ndtri((X[TABLES[name][2]].rank().to_numpy() - 0.5) / len(X))
-    chance = expit(strength * scores).clip(0.05, 0.95)
+    chance = chance_of_target(name, strength)
     first, second = np.array_split(rng.permutation(len(X))[: 2 * MOST_ROWS], 2)
     source = first[rng.random(len(first)) > chance[first]]
     target = second[rng.random(len(second)) < chance[second]]

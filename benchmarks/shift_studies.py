@@ -57,7 +57,7 @@ STUDIES = {
 
 
 def rows(rng, n, move=(0, 0)):
-    return pd.DataFrame(rng.normal(size=(n, 5)) + [*move, 0, 0, 0], columns=COLUMNS)
+    return pd.DataFrame(rng.normal([*move, 0, 0, 0], size=(n, 5)), columns=COLUMNS)
 
 
 def ratio(study, x):

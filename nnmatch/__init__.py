@@ -22,12 +22,14 @@ if TYPE_CHECKING:
     from nnmatch.results.design import Design
     from nnmatch.results.effect import Effect
     from nnmatch.results.pooled import pool
+    from nnmatch.shift.calibration import calibrate
     from nnmatch.shift.deep_regressor import DeepReLURegressor
     from nnmatch.shift.estimators import CovariateShiftClassifier, CovariateShiftRegressor
     from nnmatch.shift.report import shift_report
     from nnmatch.shift.scorer import ImportanceWeightedScorer
     from nnmatch.shift.sizes import unlabelled_rows_needed
     from nnmatch.shift.target_mean import target_mean
+    from nnmatch.shift.target_score import target_score
     from nnmatch.shift.unlabelled import Unsplit
 
 __version__ = "0.2.0"
@@ -53,6 +55,8 @@ _HOMES = {
     "read": "files.reading",
     "report": "api",
     "target_mean": "shift.target_mean",
+    "target_score": "shift.target_score",
+    "calibrate": "shift.calibration",
     "weight": "api",
 }
 
@@ -73,6 +77,7 @@ __all__ = [
     "OverlapWarning",
     "SmallSampleWarning",
     "Unsplit",
+    "calibrate",
     "compare",
     "datasets",
     "estimate_effect",
@@ -82,6 +87,7 @@ __all__ = [
     "report",
     "shift_report",
     "target_mean",
+    "target_score",
     "unlabelled_rows_needed",
     "weight",
 ]

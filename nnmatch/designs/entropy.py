@@ -17,7 +17,7 @@ def entropy(request: Request) -> Weighting:
     for arm in request.estimand.reweighted_arms:
         members = sample.arms.members[arm]
         base = sample.survey * members
-        fit = solve_balance(request, _dual_loss(base * (target.sum() / base.sum()), target))
+        fit = solve_balance(request, dual_loss(base * (target.sum() / base.sum()), target))
         weights = np.where(members, fit.curvature, weights)
         estimated.append(Estimated(fit, members.astype(np.float64)))
     return Weighting(weights, target, estimated=tuple(estimated))
@@ -35,7 +35,7 @@ def solve_balance(request: Request, loss: Loss, intercept: float = 0.0) -> Index
     return fit
 
 
-def _dual_loss(base: Floats, target: Floats) -> Loss:
+def dual_loss(base: Floats, target: Floats) -> Loss:
     def loss(index: Floats, rows: slice) -> tuple[Floats, Floats, Floats]:
         weights = base[rows] * bounded_exp(index)
         return weights - target[rows] * index, weights - target[rows], weights

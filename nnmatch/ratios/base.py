@@ -71,3 +71,16 @@ class DensityRatio(BaseEstimator):  # type: ignore[misc]
         if self._seen is None:
             return self._encoding.encode(Fields.of(frame), "X")
         return self._seen.coding.encode(frame)
+
+
+def checked_weights(values: Any, n_rows: int, name: str) -> Floats:
+    weights = np.array(np.asarray(values), np.float64)
+    if weights.shape != (n_rows,):
+        raise ValueError(f"{name} has shape {weights.shape}; give {n_rows:,} numbers, one a row.")
+    if bad := np.count_nonzero(~np.isfinite(weights) | (weights < 0)):
+        raise ValueError(
+            f"{name} has {bad:,} negative, missing or infinite values; give numbers from 0."
+        )
+    if not weights.any():
+        raise ValueError(f"{name} is zero at every row; some weights must be positive.")
+    return weights

@@ -11,7 +11,7 @@ from sklearn.base import clone, is_classifier
 
 from nnmatch.inputs.tables import as_features, column_names, is_table, require_columns
 from nnmatch.learners import user_model
-from nnmatch.ratios.base import Samples
+from nnmatch.ratios.base import Samples, checked_weights
 from nnmatch.shift import tempering
 from nnmatch.shift.coverage import Coverage
 from nnmatch.shift.features import TableEstimator
@@ -20,7 +20,6 @@ from nnmatch.shift.training import VALIDATION_ROWS, Training
 from nnmatch.shift.unlabelled import check_fitted_ratio, unlabelled_rows
 from nnmatch.shift.weights import (
     automatic_clip,
-    checked_weights,
     evaluate,
     fitted_weights,
     is_known,
@@ -212,7 +211,7 @@ class ShiftAdapter(TableEstimator, ABC):
     def _check_coverage(
         self, source: Any, samples: dict[str, Any], is_needed: bool, runtime: Runtime
     ) -> bool:
-        """Whether the source covers most of the target, if that is to be enforced or `is_needed`."""
+        """Whether most of the target is covered, if that is to be enforced or `is_needed`."""
         enforce = flag("check_overlap", self.check_overlap)
         if "X_target" not in samples or not (enforce or is_needed):
             return True

@@ -6,6 +6,7 @@ import numpy as np
 
 from nnmatch.diagnostics.support import Support
 from nnmatch.inputs.covariates import Covariates
+from nnmatch.support.arrays import Floats
 from nnmatch.support.blas import serial_blas
 from nnmatch.support.errors import OverlapError, OverlapWarning, warn
 from nnmatch.support.spelling import setting, some
@@ -19,11 +20,11 @@ class Coverage:
 
     @classmethod
     @serial_blas()
-    def assess(cls, both: Covariates, n_source: int) -> "Coverage":
-        """`both` has the source's rows, then the target's."""
+    def assess(cls, both: Covariates, n_source: int, weights: Floats | None = None) -> "Coverage":
+        """`both` and any survey `weights` have the source's rows, then the target's."""
         in_target = np.arange(len(both.values)) >= n_source
         support = Support.assess(both, in_target, both.runtime)
-        share = support.share(in_target.astype(np.float64))
+        share = support.share(in_target * (1.0 if weights is None else weights))
         if (verdict := support.verdict(share)) == "fine":
             return cls(share, verdict, None)
         names = support.culprits()

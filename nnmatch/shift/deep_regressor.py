@@ -9,11 +9,11 @@ from nnmatch.inputs.tables import as_features
 from nnmatch.learners.canonical import canonical_order
 from nnmatch.learners.folds import deal_folds
 from nnmatch.learners.networks.training import N_NETWORKS, fit_networks
+from nnmatch.ratios.base import checked_weights
 from nnmatch.ratios.coding import Coding
 from nnmatch.ratios.deep import layer_sizes
 from nnmatch.shift.features import TableEstimator
 from nnmatch.shift.sizes import network_size
-from nnmatch.shift.weights import checked_weights
 from nnmatch.support.arrays import Floats
 from nnmatch.support.choices import choose, number_between
 from nnmatch.support.runtime import Runtime

@@ -82,7 +82,7 @@ def _mean(column: pd.Series, mean: float, weights: Floats) -> Margin:
     values, name = measurements(Field(column), "margin"), brief(column.name)
     if gaps := np.count_nonzero(~np.isfinite(values)):
         raise ValueError(
-            f"Column {name} is missing or infinite in {gaps:,} rows; fill them in or leave them out."
+            f"Column {name} is missing or infinite in {gaps:,} rows; fill those in or drop them."
         )
     low, high = values[weights > 0].min(), values[weights > 0].max()
     if not (low < mean < high or low == mean == high):

@@ -7,6 +7,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
+from nnmatch.ratios.base import checked_weights
 from nnmatch.ratios.choice import AutoDensityRatio
 from nnmatch.ratios.deep import DeepDensityRatio, scale_to_mean_one
 from nnmatch.ratios.matching import MatchingDensityRatio
@@ -62,19 +63,6 @@ def fitted_weights(ratio: Any, source: Any, target: Any) -> Floats:
     if not hasattr(ratio, "weights_"):
         return known_weights(ratio, source)
     return checked_weights(ratio.weights_, len(source), f"weights_ of {option('density_ratio')}")
-
-
-def checked_weights(values: Any, n_rows: int, name: str) -> Floats:
-    weights = np.array(np.asarray(values), np.float64)
-    if weights.shape != (n_rows,):
-        raise ValueError(f"{name} has shape {weights.shape}; give {n_rows:,} numbers, one a row.")
-    if bad := np.count_nonzero(~np.isfinite(weights) | (weights < 0)):
-        raise ValueError(
-            f"{name} has {bad:,} negative, missing or infinite values; give numbers from 0."
-        )
-    if not weights.any():
-        raise ValueError(f"{name} is zero at every row; some weights must be positive.")
-    return weights
 
 
 def can_clip(weights: Floats, clip: float | None, exponent: float) -> bool:
