@@ -12,6 +12,7 @@ from nnmatch.inputs.tables import aligned, as_features, is_table
 from nnmatch.ratios.coding import MOST_LEVELS, Coding
 from nnmatch.support.arrays import Floats
 from nnmatch.support.runtime import SERIAL, Runtime
+from nnmatch.support.spelling import option
 
 _ROWS_KEPT = 2000  # of each sample, for a later check of coverage
 
@@ -21,6 +22,7 @@ class Samples(NamedTuple):
     n_source: int
     named: bool  # whether the source was a table
     coding: Coding
+    survey: Floats | None = None  # by row, with mean 1 in each sample
 
     @classmethod
     def read(
@@ -36,13 +38,24 @@ class Samples(NamedTuple):
         coding = Coding.learn(frames, most_levels)
         return cls(coding.stack(frames, runtime), len(first), named, coding)
 
+    def weighted(self, sample_weight: Any, target_weight: Any) -> "Samples":
+        if sample_weight is None and target_weight is None:
+            return self
+        given = {"sample_weight": sample_weight, "target_weight": target_weight}
+        sizes, sides = (self.n_source, len(self.both.values) - self.n_source), []
+        for (name, values), size in zip(given.items(), sizes, strict=True):
+            own = np.ones(size) if values is None else checked_weights(values, size, option(name))
+            sides.append(own / own.mean())
+        return self._replace(survey=np.concatenate(sides))
+
     def thinned(self) -> "Samples":
         """A few thousand evenly spaced rows of each sample."""
         sides = np.split(np.arange(len(self.both.values)), [self.n_source])
         source, target = (side[:: max(len(side) // _ROWS_KEPT, 1)] for side in sides)
-        values = self.both[np.append(source, target)].values
-        both = Covariates(values, self.both.encoding, SERIAL)
-        return self._replace(both=both, n_source=len(source))
+        rows = np.append(source, target)
+        both = Covariates(self.both[rows].values, self.both.encoding, SERIAL)
+        survey = None if self.survey is None else self.survey[rows]
+        return self._replace(both=both, n_source=len(source), survey=survey)
 
 
 class DensityRatio(BaseEstimator):  # type: ignore[misc]

@@ -14,7 +14,7 @@ from nnmatch.neighbors.count import dimension, is_discrete, ratio_matches
 from nnmatch.neighbors.metric import Metric
 from nnmatch.ratios.base import DensityRatio
 from nnmatch.ratios.deep import DeepDensityRatio, HeldOut
-from nnmatch.ratios.matching import MatchingDensityRatio
+from nnmatch.ratios.matching import MatchingDensityRatio, ball_shares
 from nnmatch.support.arrays import Bools, Floats, Ints
 from nnmatch.support.blas import serial_blas
 from nnmatch.support.runtime import Runtime
@@ -58,21 +58,27 @@ class AutoDensityRatio(DensityRatio):
         self.progress = progress
 
     @serial_blas()
-    def fit(self, X_source: Any, X_target: Any) -> Self:
-        """Take arrays or tables; tables are aligned by column name."""
+    def fit(
+        self, X_source: Any, X_target: Any, *, sample_weight: Any = None, target_weight: Any = None
+    ) -> Self:
+        """Take arrays or tables, aligned by column name, and any survey weights of each."""
         runtime = Runtime(self.n_jobs, self.random_state, self.progress)
-        self._remember(samples := self._read(X_source, X_target, runtime))
+        samples = self._read(X_source, X_target, runtime).weighted(sample_weight, target_weight)
+        self._remember(samples)
         deep = DeepDensityRatio(**self.get_params())._fit(samples, runtime)
         self.choice_, margin = ("deep", 1) if deep.shift_detected_ else ("none", 2)
         self._chosen: DeepDensityRatio | MatchingDensityRatio = deep
         held_out = deep.held_out_
         for scored, losses in _losses_so_far(samples.both, held_out, runtime):
             label, gains = held_out.in_target[scored], losses[self.choice_] - losses["matching"]
-            gain, error = _balanced_mean(gains, label)
+            stakes = held_out.survey[scored]
+            gain, error = _balanced_mean(gains * stakes, label)
             error *= design_effect(gains, label, held_out.units[scored]) ** 0.5
             if len(label) >= (_FEWEST_ROWS if gain < -_CLEAR * error else _ENOUGH_ROWS):
                 break
-        self.losses_ = {name: _balanced_mean(loss, label)[0] for name, loss in losses.items()}
+        self.losses_ = {
+            name: _balanced_mean(loss * stakes, label)[0] for name, loss in losses.items()
+        }
         if gain > margin * error + 1e-9:
             self.choice_ = "matching"
             matching = MatchingDensityRatio(n_jobs=self.n_jobs, progress=self.progress)
@@ -96,10 +102,11 @@ def _losses_so_far(
     ratios = {"none": np.ones(len(folds)), "deep": held_out.ratio, "matching": matched}
     for fold in range(folds.max() + 1):
         out, scored = folds == fold, folds <= fold
-        source, target = (points[~out & (in_target == side)] for side in (0, 1))
+        sides = [~out & (in_target == side) for side in (0, 1)]
+        source, target = (points[side] for side in sides)
         n_matches = ratio_matches("auto", len(source), len(target), *shape)
         balls = find_balls(source, target, n_matches, runtime)
-        shares = len(source) / len(target) / balls.size
+        shares = ball_shares(balls, *(held_out.survey[side] for side in sides))
         matched[out] = balls.scatter(shares[None], points[out])[0]
         label = in_target[scored].astype(float)
         logits = {name: np.log(ratio[scored].clip(_FLOOR)) for name, ratio in ratios.items()}

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api import types
 
 from nnmatch.inputs.covariates import Covariates
 from nnmatch.inputs.encoding import MISSING_LEVEL, Column, Encoding
@@ -27,16 +26,6 @@ _FEWEST_ROWS = 5  # of a level that is kept when others are pooled
 
 def as_numbers(column: pd.Series) -> Floats | None:
     """Numbers as they are and times as days, with NaN in the gaps; or None for labels."""
-    if isinstance(column.dtype, pd.PeriodDtype):
-        column = column.dt.start_time
-    kind = types.infer_dtype(column) if column.dtype == object else column.dtype.kind
-    if kind in ("M", "date", "datetime", "datetime64"):
-        column, kind = (
-            pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC").as_unit("s"),
-            "m",
-        )
-    if kind in ("m", "timedelta", "timedelta64"):
-        return pd.to_timedelta(column).dt.total_seconds().to_numpy(np.float64) / 86_400
     field = Field(column)
     return field.numbers if field.holds_numbers else None
 

@@ -14,7 +14,7 @@ from nnmatch.learners.networks.training import N_NETWORKS, Networks, fit_network
 from nnmatch.learners.units import design_effect, repeated_units
 from nnmatch.ratios.base import DensityRatio, Samples
 from nnmatch.ratios.linear import Line
-from nnmatch.support.arrays import Floats, Ints, take_rows
+from nnmatch.support.arrays import Floats, Ints, effective_size, take_rows
 from nnmatch.support.blas import serial_blas
 from nnmatch.support.choices import flag, number_between, whole_number
 from nnmatch.support.ordering import ascending
@@ -35,6 +35,7 @@ class HeldOut:
     in_target: Ints
     folds: Ints
     units: Ints  # shared by rows that repeat one
+    survey: Floats
     ratio: Floats
 
 
@@ -98,10 +99,13 @@ class DeepDensityRatio(DensityRatio):
         self.progress = progress
 
     @serial_blas()
-    def fit(self, X_source: Any, X_target: Any) -> Self:
-        """Take arrays or tables; tables are aligned by column name."""
+    def fit(
+        self, X_source: Any, X_target: Any, *, sample_weight: Any = None, target_weight: Any = None
+    ) -> Self:
+        """Take arrays or tables, aligned by column name, and any survey weights of each."""
         runtime = Runtime(self.n_jobs, self.random_state, self.progress)
-        return self._fit(self._read(X_source, X_target, runtime), runtime)
+        samples = self._read(X_source, X_target, runtime).weighted(sample_weight, target_weight)
+        return self._fit(samples, runtime)
 
     def _fit(self, samples: Samples, runtime: Runtime) -> Self:
         layers, self._bounds = layer_sizes(self.hidden_layer_sizes), _read_bounds(self.bounds)
@@ -115,14 +119,16 @@ class DeepDensityRatio(DensityRatio):
                 )
         self._varies = both.varies
         values = both.values if both.varies.all() else both.values[:, both.varies]
-        rows, self._arrange = canonical_order(values, in_target, runtime)
+        given = [] if samples.survey is None else [samples.survey]
+        survey = given[0] if given else np.ones(len(values))
+        rows, self._arrange = canonical_order(values, in_target, runtime, *given)
         most = min(_MOST_ROWS, _MOST_CELLS // max(values.shape[1], 1))
         rows = first_of_each_arm(rows, in_target, most)
         label, arranged = in_target[rows], self._arrange(take_rows(values, rows))
         found = repeated_units(arranged, label)
         folds = deal_folds(np.arange(len(rows)), label, N_NETWORKS, found.of_row if found else None)
         units = found.of_row if found else np.arange(len(rows))
-        self.held_out_ = HeldOut(rows, label, folds, units, np.ones(len(rows)))
+        self.held_out_ = HeldOut(rows, label, folds, units, survey[rows], np.ones(len(rows)))
 
         self._model = model = self._choose(arranged, self.held_out_, layers)
         self.shift_detected_, self.is_linear_ = model is not None, isinstance(model, Line)
@@ -136,7 +142,7 @@ class DeepDensityRatio(DensityRatio):
         if len(unused := np.flatnonzero(np.isnan(logits))):
             logits[unused] = self._logits(model, take_rows(values, unused))
         logits = mean_over_equal_rows(logits, values[:n_source])
-        self._scale = scale_to_mean_one(_odds(logits), *self._bounds)
+        self._scale = scale_to_mean_one(_odds(logits), *self._bounds, survey[:n_source])
         self.weights_ = self._ratio(logits)
         self.held_out_ = replace(self.held_out_, ratio=self._ratio(held_out))
         return self
@@ -158,13 +164,16 @@ class DeepDensityRatio(DensityRatio):
         self._knots = [knots for knots, _ in scored]
         scores = np.array([column for _, column in scored]).T
         label = rows.in_target
-        target, balanced = label.astype(np.float64), 1 / np.bincount(label)[label]
+        target, balanced = (
+            label.astype(np.float64),
+            rows.survey / np.bincount(label, rows.survey)[label],
+        )
         networks = fit_networks(
             scores, target, balanced, rows.folds, layers, self._runtime, logistic=True
         )
         self._slope, gain = _recalibrate(networks.held_out, rows, self._runtime)
         if flag("linear", self.linear):
-            line = Line.fit(values, target, rows.folds, self._runtime)
+            line = Line.fit(values, target, rows.survey, rows.folds, self._runtime)
             _, line_gain = _recalibrate(line.held_out, rows, self._runtime)
             if line_gain > max(gain - _EVIDENCE_OF_CURVES, _EVIDENCE):
                 self._slope = 1.0  # its penalty has shrunk it already
@@ -194,18 +203,27 @@ def _recalibrate(logits: Floats, rows: HeldOut, runtime: Runtime) -> tuple[float
     """The best multiple of held-out logits, and the log likelihood that it gains on a constant."""
     target = rows.in_target.astype(np.float64)
     basis = np.array([np.ones(len(target)), logits]).T
-    line = ridge_logit(basis, target, np.array([1e-6, 0.01]), runtime)
-    constant = np.full(len(target), np.log(target.mean() / (1 - target.mean())))
-    gains = log_loss(target, constant) - log_loss(target, basis @ line)
-    gain = gains.sum() / design_effect(gains, rows.in_target, rows.units)
+    line = ridge_logit(basis, target, np.array([1e-6, 0.01]), runtime, None, rows.survey)
+    share = np.average(target, weights=rows.survey)
+    constant = np.full(len(target), np.log(share / (1 - share)))
+    gains = rows.survey * (log_loss(target, constant) - log_loss(target, basis @ line))
+    # Unequal weights make chance gains larger.
+    gain = gains.sum() * effective_size(rows.survey) / len(gains)
+    gain /= design_effect(gains, rows.in_target, rows.units)
     return float(line[1]), float(gain) if line[1] > 0 else 0.0
 
 
-def scale_to_mean_one(weights: Floats, low: float, high: float) -> float:
-    """The factor after which the weights, clipped to [low, high], have mean 1."""
+def scale_to_mean_one(
+    weights: Floats, low: float, high: float, survey: Floats | None = None
+) -> float:
+    """The factor after which the weights, clipped to [low, high], have mean 1.
+
+    `survey` weighs that mean, and has mean 1 itself.
+    """
 
     def excess(log_factor: float) -> float:
-        return float(np.clip(np.exp(log_factor) * weights, low, high).mean()) - 1
+        clipped = np.clip(np.exp(log_factor) * weights, low, high)
+        return float(clipped.mean() if survey is None else survey @ clipped / len(survey)) - 1
 
     return float(np.exp(brentq(excess, -300, 300, xtol=1e-13)))
 

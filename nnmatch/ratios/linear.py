@@ -22,19 +22,23 @@ class Line:
     held_out: Floats  # each row's logit, from the other folds
 
     @classmethod
-    def fit(cls, values: Floats, label: Floats, folds: Ints, runtime: Runtime) -> "Line":
+    def fit(
+        cls, values: Floats, label: Floats, survey: Floats, folds: Ints, runtime: Runtime
+    ) -> "Line":
         (n, p), center, spread = values.shape, values.mean(axis=0), values.std(axis=0)
         spread[spread == 0] = 1
         basis, lines = np.vstack([np.ones(n), _scaled(values, center, spread).T]).T, []
         for strength in (1.0, 1.0 + 2 * p) if n < _ROWS_WORTH_SHRINKING * p else (1.0,):
             penalty = np.append(0.01, np.full(p, strength))
-            whole, held_out = ridge_logit(basis, label, penalty, runtime), np.empty(n)
+            whole, held_out = ridge_logit(basis, label, penalty, runtime, None, survey), np.empty(n)
             for fold in range(folds.max() + 1):
                 kept = folds != fold
-                part = ridge_logit(take_rows(basis, kept), label[kept], penalty, runtime, whole)
+                part = ridge_logit(
+                    take_rows(basis, kept), label[kept], penalty, runtime, whole, survey[kept]
+                )
                 held_out[~kept] = take_rows(basis, ~kept) @ part
             lines.append(cls(center, spread, whole, held_out))
-        return min(lines, key=lambda line: float(log_loss(label, line.held_out).sum()))
+        return min(lines, key=lambda line: float(survey @ log_loss(label, line.held_out)))
 
     def predict(self, values: Floats) -> Floats:
         """Logits, column by column, so that a row's does not depend on the other rows."""

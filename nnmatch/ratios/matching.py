@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from nnmatch.inputs.tables import is_distributed
-from nnmatch.neighbors.balls import find_balls
+from nnmatch.neighbors.balls import Balls, find_balls
 from nnmatch.neighbors.count import dimension, is_discrete, ratio_matches
 from nnmatch.neighbors.metric import METRICS, Metric
 from nnmatch.ratios.base import DensityRatio, Samples
@@ -67,14 +67,21 @@ class MatchingDensityRatio(DensityRatio):
         self.progress = progress
 
     @serial_blas()
-    def fit(self, X_source: Any, X_target: Any) -> Self:
-        """Take arrays or tables, aligned by column name. Two Dask frames run on the cluster."""
+    def fit(
+        self, X_source: Any, X_target: Any, *, sample_weight: Any = None, target_weight: Any = None
+    ) -> Self:
+        """Take arrays or tables, aligned by column name, and any survey weights of each.
+
+        Two Dask frames run on the cluster, without weights.
+        """
         metric = choose("metric", self.metric, METRICS)
         runtime = Runtime(self.n_jobs, progress=self.progress)
         if is_distributed(X_source) or is_distributed(X_target):
+            if sample_weight is not None or target_weight is not None:
+                raise ValueError("Survey weights are for tables in memory; call .compute() first.")
             return self._fit_on_cluster(X_source, X_target, metric)
         samples = self._read(X_source, X_target, runtime, most_levels=_MOST_LEVELS)
-        return self._fit(samples, metric, runtime)
+        return self._fit(samples.weighted(sample_weight, target_weight), metric, runtime)
 
     def _fit(self, samples: Samples, metric: str, runtime: Runtime) -> Self:
         self._remember(samples)
@@ -89,8 +96,12 @@ class MatchingDensityRatio(DensityRatio):
             self._metric.points, np.split(both.values, [n_source]), size=both.values.size / 4
         )
         self._balls = find_balls(source, target, self.n_matches_, runtime)
-        self._size_ratio = n_source / n_target
-        self.weights_ = self._size_ratio * self._balls.uses
+        if samples.survey is None:
+            self._shares = n_source / n_target / self._balls.size
+            self.weights_ = n_source / n_target * self._balls.uses
+        else:
+            self._shares = ball_shares(self._balls, *np.split(samples.survey, [n_source]))
+            self.weights_ = self._balls.scatter(self._shares[None])[0]
         return self
 
     def predict(self, X: Any) -> Floats:
@@ -98,8 +109,7 @@ class MatchingDensityRatio(DensityRatio):
         values = self._read_new(X)
         if self._on_cluster is not None:
             return self._on_cluster.predict(values)
-        shares = self._size_ratio / self._balls.size
-        return self._balls.scatter(shares[None], self._metric.points(values))[0]  # type: ignore[no-any-return]
+        return self._balls.scatter(self._shares[None], self._metric.points(values))[0]  # type: ignore[no-any-return]
 
     def _fit_on_cluster(self, X_source: Any, X_target: Any, metric: str) -> Self:
         from nnmatch.distributed.ratio import fit_ratio
@@ -111,3 +121,10 @@ class MatchingDensityRatio(DensityRatio):
         self.n_features_in_ = len(self.feature_names_in_)
         self.n_matches_, self.weights_, self.traffic_ = fit.n_matches, fit.weights, fit.traffic
         return self
+
+
+def ball_shares(balls: Balls, source: Floats, target: Floats) -> Floats:
+    """What each ball adds to the ratio inside it, given the survey weights of both samples."""
+    held = balls.size * source[0] if np.ptp(source) == 0 else balls.gather(source[None])[0]
+    shares = np.divide(target, held, out=np.zeros(len(held)), where=held > 0)
+    return shares * source.sum() / (target[held > 0].sum() or 1)  # type: ignore[no-any-return]

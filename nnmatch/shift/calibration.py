@@ -24,6 +24,7 @@ from nnmatch.shift.pairing import read_clusters
 from nnmatch.shift.survey import survey_weights
 from nnmatch.support.arrays import Floats, Ints, effective_size
 from nnmatch.support.blas import serial_blas
+from nnmatch.support.blocks import group_sums
 from nnmatch.support.choices import choose, number_between
 from nnmatch.support.errors import FitError, SmallSampleWarning, warn
 from nnmatch.support.runtime import Runtime
@@ -35,7 +36,7 @@ _FEW_ROWS = 20
 
 @dataclass(frozen=True, eq=False)
 class _Cells:
-    """Rows that agree on every margin's column get one factor, so the solver sees each kind once."""
+    """Rows that agree on every margin's column get one factor, so the solver sees them once."""
 
     of_row: Ints
     base: Floats  # each cell's starting weight
@@ -46,7 +47,8 @@ class _Cells:
         encoding = Encoding(tuple(Column(m.name) for m in margins for _ in m.wanted)).within_limit()
         of_row, examples = combinations([margin.codes for margin in margins])
         values = np.vstack([np.column_stack([m.columns(examples), m.wanted]) for m in margins])
-        return cls(of_row, np.bincount(of_row, start), Covariates(values.T, encoding, runtime))
+        base = group_sums(of_row, start, len(examples))
+        return cls(of_row, base, Covariates(values.T, encoding, runtime))
 
     def factors(self, bounds: tuple[float, float]) -> Floats | None:
         """What multiplies each cell's weight, or None if the margins cannot be met."""
@@ -55,7 +57,7 @@ class _Cells:
         is_excluded = np.zeros(size, bool)
         if bounds[0] == 0:  # a share of 0 is met only in the limit, so it is met beforehand
             is_flag = np.isin(values, (0, 1)).all(axis=0) & (values[-1] == 0)
-            is_excluded = values[:-1, is_flag].any(axis=1)
+            is_excluded = values[:-1, is_flag].sum(axis=1) > 0
         base, target = np.append(size * shares * ~is_excluded, 0), np.append(np.zeros(size), size)
         loss = dual_loss(base, target)
         if bounds != (0, np.inf):
@@ -108,7 +110,7 @@ class Calibration(Table):
         mean = float(weights[answered] @ values[answered] / weights.sum())
         terms = self._weights * self._unexplained(np.where(answered, values - mean, 0))
         if self._clusters is not None:
-            terms = np.bincount(self._clusters, terms)
+            terms = group_sums(self._clusters, terms, int(self._clusters.max()) + 1)
         variance = terms.var(ddof=1) * len(terms) if len(terms) > 1 else np.nan
         is_share = np.isin(values[answered], (0, 1)).all()
         bounds = (0.0, 1.0) if is_share else (-np.inf, np.inf)

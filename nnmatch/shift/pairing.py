@@ -24,7 +24,6 @@ from nnmatch.inputs.rows import Rows
 from nnmatch.inputs.sample import Groups, Sample
 from nnmatch.inputs.study import Roles, Study
 from nnmatch.inputs.tables import column_names, require_columns
-from nnmatch.learners.outcome import OutcomeFit
 from nnmatch.neighbors.count import refuse_too_many
 from nnmatch.refusals import check_combination
 from nnmatch.results.facts import estimate_facts
@@ -33,7 +32,6 @@ from nnmatch.shift.coverage import Coverage
 from nnmatch.shift.margins import combinations
 from nnmatch.shift.tails import FEWEST_ROWS, Tails
 from nnmatch.support.arrays import Floats, Ints
-from nnmatch.support.blocks import Range
 from nnmatch.support.notes import Note, announce, remarks, warnings_in
 from nnmatch.support.spelling import option
 

@@ -1,6 +1,6 @@
 """How far a target table is from a source table, and which columns carry the difference."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -18,6 +18,7 @@ from nnmatch.learners.folds import first_of_each_arm
 from nnmatch.learners.trees.binning import Binning
 from nnmatch.ratios.base import Samples
 from nnmatch.shift.coverage import Coverage
+from nnmatch.shift.survey import survey_weights
 from nnmatch.shift.weights import evaluate, fitted_weights, is_known, known_weights, new_ratio
 from nnmatch.support.arrays import Floats, Ints, effective_size
 from nnmatch.support.blas import serial_blas
@@ -48,7 +49,7 @@ class ShiftReport(Table):
 
     @property
     def weights(self) -> pd.Series:
-        """The ratio at the source rows, on the source's index. Its mean is 1."""
+        """The ratio times any survey weight, on the source's index. Their mean is 1."""
         if self._unchecked is not None:
             self._unchecked.enforce()
         return self._weights.copy()
@@ -69,6 +70,8 @@ def shift_report(
     target: Any,
     *,
     density_ratio: Any = "auto",
+    sample_weight: Any = None,
+    target_weight: Any = None,
     check_overlap: bool | None = None,
     random_state: int = 0,
     n_jobs: int | None = None,
@@ -81,6 +84,9 @@ def shift_report(
     source, target : tables or arrays
         With the same columns, in any order if both are tables.
     density_ratio : {"auto", "matching", "deep"}, ratio estimator or function
+    sample_weight, target_weight : column name or array, optional
+        The survey weights of each table. A column of weights is not compared. The report's
+        `weights` are then the source's own times the ratio.
     check_overlap : bool, optional
         A target that the source does not cover is noted in the report, and reading its `weights`
         raises `OverlapError`. With True the call itself raises, and with False nothing does.
@@ -94,11 +100,21 @@ def shift_report(
     runtime = Runtime(n_jobs, random_state, progress)
     enforce = check_overlap is not None and flag("check_overlap", check_overlap)
     named = is_table(source)
-    frame = as_features(source, "source")
-    other = aligned(target, "target", frame.columns, named)
+    whole, other = as_features(source, "source"), as_features(target, "target")
+    ours = survey_weights(whole, sample_weight, "sample_weight")
+    theirs = survey_weights(other, target_weight, "target_weight")
+    columns = [
+        w for w in (sample_weight, target_weight) if w is not None and isinstance(w, Hashable)
+    ]
+    frame, other = (table.drop(columns=columns, errors="ignore") for table in (whole, other))
+    other = aligned(other, "target", frame.columns, named and is_table(target))
+    if not (used := ours > 0).all():
+        frame, ours = frame[used], ours[used]
+    is_weighted = sample_weight is not None or target_weight is not None
+    survey = {"sample_weight": ours, "target_weight": theirs} if is_weighted else {}
     both = Samples.read(frame, other, runtime, ("source", "target")).both
     ratio = density_ratio if is_known(density_ratio) else new_ratio(density_ratio, runtime)
-    coverage = Coverage.assess(both, len(frame))
+    coverage = Coverage.assess(both, len(frame), np.append(ours, theirs))
     if enforce:
         coverage.enforce()
 
@@ -106,13 +122,16 @@ def shift_report(
         return rows if named else rows.to_numpy()
 
     if ratio is density_ratio:
-        weights = known_weights(ratio, as_given(frame))
+        factors = known_weights(ratio, as_given(frame))
     else:
-        weights = fitted_weights(ratio, as_given(frame), as_given(other))
-    weights /= weights.mean()
+        factors = fitted_weights(ratio, as_given(frame), as_given(other), **survey)
+    factors /= np.average(factors, weights=ours)
+    weights, on_source = ours * factors / ours.mean(), np.zeros(len(whole))
+    on_source[used] = weights * len(whole) / len(frame)
+    divergences = partial(_divergences, both, [ours, weights], theirs)
     shares = _shares(lambda rows: evaluate(ratio, as_given(rows)), frame, other, both, runtime)
     table = pd.DataFrame(
-        runtime.map(partial(_divergences, both, weights), range(frame.shape[1]), both.values.size),
+        runtime.map(divergences, range(frame.shape[1]), both.values.size),
         pd.Index(frame.columns, name="column", tupleize_cols=False),
         ["kl_before", "kl_after"],
     )
@@ -120,12 +139,13 @@ def shift_report(
 
     own_name = getattr(ratio, "__name__", type(ratio).__name__)
     method = getattr(ratio, "choice_", _METHODS.get(own_name, own_name))
-    divergence, size = max(float(xlogy(weights, weights).mean()), 0.0), effective_size(weights)
+    divergence, size = max(float(xlogy(weights, factors).mean()), 0.0), effective_size(weights)
+    unchanged = "1" if sample_weight is None else "in proportion to the survey's own"
     notes = [
         f"KL divergence {divergence:.3f} nats; effective sample size {size:,.0f} of "
         f"{len(frame):,} source rows; largest weight {number(float(weights.max()), 3)}.",
-        "No shift was detected, so every weight is 1."
-        if np.ptp(weights) == 0
+        f"No shift was detected, so every weight is {unchanged}."
+        if np.ptp(factors) == 0
         else f"Ratio: {method}. share: the column's part in it. kl: the column's own divergence, "
         "before and after weighting.",
     ]
@@ -140,7 +160,7 @@ def shift_report(
         effective_sample_size=size,
         uncovered_share=coverage.uncovered_share,
         _unchecked=coverage if check_overlap is None else None,
-        _weights=pd.Series(weights, frame.index, name="weight"),
+        _weights=pd.Series(on_source, whole.index, name="weight"),
     )
 
 
@@ -178,8 +198,10 @@ def _stacked(source: pd.DataFrame, target: pd.DataFrame) -> pd.DataFrame:
     return stacked.infer_objects()
 
 
-def _divergences(both: Covariates, weights: Floats, column: int) -> list[float]:
-    """Before and after weighting."""
+def _divergences(
+    both: Covariates, stages: list[Floats], theirs: Floats, column: int
+) -> list[float]:
+    """`stages` are the source's weights before and after, and `theirs` the target's."""
     block = both.values[:, both.encoding.source == column]
     is_numeric = both.encoding.columns[column].levels is None
     if block.shape[1] > 1 and not is_numeric:
@@ -194,14 +216,17 @@ def _divergences(both: Covariates, weights: Floats, column: int) -> list[float]:
         )
     if block.shape[1] > 1 and is_numeric:  # gaps are a cell of their own
         cells = np.unique(np.where(block[:, 1] > 0, -1, cells), return_inverse=True)[1]
-    return [_divergence(cells, w) for w in (np.ones(len(weights)), weights)]
+    return [_divergence(cells, ours, theirs) for ours in stages]
 
 
-def _divergence(cells: Ints, weights: Floats) -> float:
-    size, n_cells = effective_size(weights), int(cells.max()) + 1
-    in_source, in_target = np.split(cells, [len(weights)])
+def _divergence(cells: Ints, ours: Floats, theirs: Floats) -> float:
+    sizes, n_cells = (effective_size(ours), effective_size(theirs)), int(cells.max()) + 1
     # Half a row in every cell keeps an empty one from making the divergence infinite.
-    source = np.bincount(in_source, weights * size / weights.sum(), n_cells) + 0.5
-    target = np.bincount(in_target, minlength=n_cells) + 0.5
-    chance = (n_cells - 1) / 2 * (1 / size + 1 / len(in_target))
+    source, target = (
+        np.bincount(own, weights * size / weights.sum(), n_cells) + 0.5
+        for own, weights, size in zip(
+            np.split(cells, [len(ours)]), (ours, theirs), sizes, strict=True
+        )
+    )
+    chance = (n_cells - 1) / 2 * (1 / sizes[0] + 1 / sizes[1])
     return max(float(rel_entr(target / target.sum(), source / source.sum()).sum()) - chance, 0.0)

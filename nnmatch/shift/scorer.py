@@ -63,7 +63,7 @@ class ImportanceWeightedScorer:
             )
         seen = getattr(self.density_ratio, "_seen", None)
         if flag("check_overlap", self.check_overlap) and seen is not None:
-            Coverage.assess(seen.both, seen.n_source).enforce()
+            Coverage.assess(seen.both, seen.n_source, seen.survey).enforce()
 
     def __call__(self, estimator: Any, X: Any, y: Any) -> float:
         weights = known_weights(self.density_ratio, X)

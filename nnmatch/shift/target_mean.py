@@ -66,11 +66,11 @@ def target_mean(
     Examples
     --------
     >>> import pandas as pd
-    >>> source = pd.DataFrame({"x": np.arange(100) % 10}).assign(y=lambda t: 2 * t["x"])
+    >>> source = pd.DataFrame({"x": np.arange(100) % 10}).assign(y=lambda t: t["x"] ** 2)
     >>> target = pd.DataFrame({"x": [2, 4, 6, 8] * 5, "w": [0, 0, 1, 1] * 5})
     >>> mean = target_mean(source, target, outcome="y", covariates=["x"], target_weight="w")
-    >>> round(mean.estimate, 6)
-    14.0
+    >>> round(mean.estimate, 1)
+    50.0
     """
     roles = Roles(treatment=SAMPLES, covariates=covariates, categorical=categorical)
     runtime = Runtime.of(n_jobs, random_state, progress)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from nnmatch.ratios.base import checked_weights
 from nnmatch.ratios.choice import AutoDensityRatio
@@ -52,14 +52,19 @@ def new_ratio(ratio: Any, runtime: Runtime) -> Any:
     return (AutoDensityRatio if name == "auto" else DeepDensityRatio)(**vars(runtime))
 
 
-def fitted_weights(ratio: Any, source: Any, target: Any) -> Floats:
+def fitted_weights(ratio: Any, source: Any, target: Any, **survey: Floats) -> Floats:
     """Fit a ratio estimator, and return its values at the source rows."""
     if hasattr(ratio, "score"):  # a learner would take the target rows for its outcome
         raise ValueError(
             f"{setting('density_ratio', ratio)} is a regressor or classifier; pass an estimator "
             "with fit(X_source, X_target), weights_ and predict, such as DeepDensityRatio()."
         )
-    ratio.fit(source, target)
+    if survey and not has_fit_parameter(ratio, "target_weight"):
+        raise ValueError(
+            f"{setting('density_ratio', ratio)} takes no survey weights; use "
+            f"{setting('density_ratio', 'auto')}."
+        )
+    ratio.fit(source, target, **survey)
     if not hasattr(ratio, "weights_"):
         return known_weights(ratio, source)
     return checked_weights(ratio.weights_, len(source), f"weights_ of {option('density_ratio')}")
