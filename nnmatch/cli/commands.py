@@ -153,3 +153,12 @@ def reweight(source: Path, target: Path, **options: Any) -> None:
     from nnmatch.cli import reweighting
 
     reweighting.reweight(source, target, options)
+
+
+@main.command(params=[*flags.CALIBRATION + flags.JSON + flags.WEIGHTS + flags.KEY + flags.READING])
+@click.argument("file", type=flags.INPUT)
+def calibrate(file: Path, margins: Path, **options: Any) -> None:
+    """Weight the rows of FILE to a population's published margins."""
+    from nnmatch.cli import calibrating
+
+    calibrating.calibrate(file, margins, options)

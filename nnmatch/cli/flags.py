@@ -262,6 +262,8 @@ SHIFT = _section(
     "The reweighting",
     _listing("--covariates", "The columns to compare. [default: all that both files have]"),
     _categorical(),
+    _column("--sample-weight", "The source's survey weights."),
+    _column("--target-weight", "The target's survey weights."),
     _choice("--missing", "raise drop", "For rows with gaps. [default: raise]"),
     _choice("--density-ratio", "auto matching deep", "[default: auto, by held-out loss]"),
     _n_matches(),
@@ -269,6 +271,21 @@ SHIFT = _section(
     _check_overlap(),
     _column("--outcome", "Also estimate this source column's mean in the target."),
     _outcome_model("auto"),
+)
+
+CALIBRATION = _section(
+    "The calibration",
+    _flag(
+        "--margins",
+        "A JSON file with each column's mean, or the shares of its levels.",
+        type=click.Path(exists=True, dir_okay=False, path_type=Path),
+        required=True,
+    ),
+    _column("--sample-weight", "The starting weights."),
+    _listing("--bounds", "Limits on the multiple of a starting weight.", "LOW,HIGH", float),
+    _choice("--missing", "raise drop", "For rows with gaps. [default: raise]"),
+    _column("--outcome", "Also estimate this column's mean in the population."),
+    _listing("--cluster", "Rows that agree on all of these are one cluster."),
 )
 
 _OUTPUT = "Output"

@@ -42,21 +42,29 @@ def reweight(source: Path, target: Path, options: dict[str, Any]) -> None:
     ratio = _ratio(options.get("density_ratio"), matching, shared)
 
     selectors = [name for name, _ in layout.where + target_layout.where]
-    covariates = options.get("covariates") or _shared_columns(*files, [outcome, key, *selectors])
+    survey = _given(options, "sample_weight", "target_weight")
+    others = [outcome, key, *selectors, *survey.values()]
+    covariates = options.get("covariates") or _shared_columns(*files, others)
+    if compared := [name for name in survey.values() if name in covariates]:
+        raise ValueError(f"--covariates lists the weights {some(compared)}; remove them there.")
     wanted = Wanted(covariates=covariates, groups=options.get("categorical", ()))
     if unused := [name for name in wanted.groups if name not in covariates]:
         raise ValueError(f"--categorical lists {some(unused)}; add it to --covariates.")
     amounts = () if outcome is None else (outcome,)
-    refuse_unused_options([*covariates, *amounts], *files)
-    loaded = read_table(source, replace(wanted, amounts=amounts, identifier=key), layout)
+    refuse_unused_options([*covariates, *amounts, *survey.values()], *files)
+    numbers = (*amounts, *_given(survey, "sample_weight").values())
+    loaded = read_table(source, replace(wanted, amounts=numbers, identifier=key), layout)
     tell(loaded.notes)
-    ours = _complete(loaded.table, source, options.get("missing"))
-    other = read_table(target, wanted, target_layout)
+    ours = complete(loaded.table, source, options.get("missing"))
+    numbers = tuple(_given(survey, "target_weight").values())
+    other = read_table(target, replace(wanted, amounts=numbers), target_layout)
     tell(other.notes)
-    theirs = _complete(other.table, target, options.get("missing"))
+    theirs = complete(other.table, target, options.get("missing"))
     tell(align(ours, theirs, wanted.groups, layout.keep_case))
 
     names = list(covariates)
+    tables = {"sample_weight": ours, "target_weight": theirs}
+    shared |= {role: tables[role][name] for role, name in survey.items()}
     shift = nnmatch.shift_report(ours[names], theirs[names], density_ratio=ratio, **shared)
     means = [
         nnmatch.target_mean(
@@ -98,7 +106,7 @@ def _shared_columns(source: File, target: File, others: list[str | None]) -> tup
     return names
 
 
-def _complete(table: pd.DataFrame, path: Path, missing: str | None) -> pd.DataFrame:
+def complete(table: pd.DataFrame, path: Path, missing: str | None) -> pd.DataFrame:
     gaps = table.isna()
     if count := int(gaps.any(axis=1).sum()):
         names = some(table.columns[gaps.any()])
