@@ -25,15 +25,15 @@ _MOST_ADDED_VARIANCE = 3.0  # as a multiple of the variance before the step
 _LEAST_DEGREES_OF_FREEDOM = 4
 
 
-@dataclass(frozen=True, eq=False)
-class _BeforeLastStep(Projection):
-    """A regression whose residuals go on to the outcome model's own last step."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _TwoSteps(Projection):
+    """The outcome model's own last step, on what an earlier regression leaves."""
 
-    last_step: Projection
+    earlier: Projection
 
     def moved(self, shortfall: Floats) -> Floats:
-        by_model = self.last_step.moved(shortfall)
-        return by_model + super().moved(shortfall - by_model)
+        own = super().moved(shortfall)
+        return own + self.earlier.moved(shortfall - own)
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +81,7 @@ class Tails:
         gain = step.predict(residuals)
         means = fit.means.copy()
         means[0] += gain - last_step.predict(gain)
-        both_steps = _BeforeLastStep(step.basis, step.weights, step.root, last_step)
+        both_steps = _TwoSteps(**vars(last_step), earlier=step)
         held_out = in_source * (residuals - gain) / np.maximum(1 - step.leverage(runtime), 0.1)
         refined = replace(fit, means=means, projections={0: both_steps}, held_out=held_out)
         return cls(refined, noise, in_source)
