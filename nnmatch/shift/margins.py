@@ -137,7 +137,10 @@ def combinations(codes: list[Ints]) -> tuple[Ints, Ints]:
     """A code for each row's combination of these codes from 0, and a row that has each."""
     cells = np.zeros(len(codes[0]), np.int64)
     for column in codes:
-        cells = pd.factorize(cells * (int(column.max()) + 1) + column)[0]
+        if cells.max() >= 2**31:  # the next product could overflow
+            cells = pd.factorize(cells)[0]
+        cells = cells * (int(column.max()) + 1) + column
+    cells = pd.factorize(cells)[0]
     examples = np.empty(cells.max() + 1, np.int64)
     examples[cells] = np.arange(len(cells))
     return cells, examples
