@@ -37,6 +37,8 @@ def event(x, rng):
 
 
 STUDIES = {
+    "mean, linear": Study((0.7, 0.5), lambda x, r: x.a + x.b + noise(x, r)),
+    "mean, unrelated and skewed": Study((0.7, 0.5), lambda x, r: r.exponential(size=len(x))),
     "mean, curved": Study((0.5, 0), curved),
     "mean, exp(a) + exp(b)": Study((1, 1), lambda x, r: np.exp(x.a) + np.exp(x.b) + noise(x, r)),
     "mean, exp((a + b) / 2)": Study((1, 1), lambda x, r: np.exp((x.a + x.b) / 2) + noise(x, r)),

@@ -100,6 +100,15 @@ def test_order_and_units_do_not_change_the_correction():
     )
 
 
+@pytest.mark.filterwarnings("ignore::nnmatch.CovariateWarning")
+@pytest.mark.parametrize("column", [np.arange(600) % 3, np.ones(600)])
+@pytest.mark.parametrize("unit", [1, 1e100])
+def test_a_model_with_nothing_to_learn_leaves_the_plain_standard_error(column, unit):
+    source = pd.DataFrame({"x": column, "y": unit * np.random.default_rng(0).normal(size=600)})
+    mean = nnmatch.target_mean(source, source, outcome="y", covariates=["x"])
+    assert mean.std_error == pytest.approx(source["y"].sem(), rel=0.05)
+
+
 def surveys(n=4000):
     """The weights take the samples back to their populations, N(0, 1) and N(0.5, 1)."""
     rng = np.random.default_rng(0)

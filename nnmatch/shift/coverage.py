@@ -24,7 +24,8 @@ class Coverage:
         """`both` and any survey `weights` have the source's rows, then the target's."""
         in_target = np.arange(len(both.values)) >= n_source
         support = Support.assess(both, in_target, both.runtime)
-        share = support.share(in_target * (1.0 if weights is None else weights))
+        population = np.where(in_target, 1.0 if weights is None else weights, 0.0)
+        share = support.share(population)
         if (verdict := support.verdict(share)) == "fine":
             return cls(share, verdict, None)
         names = support.culprits()

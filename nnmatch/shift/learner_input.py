@@ -42,7 +42,7 @@ class WithCategories:
                     counts = column.astype(dtype).value_counts(sort=False)
                     dtype = pd.CategoricalDtype(list(counts.nlargest(most_levels).index))
                 types[name] = dtype
-            elif column.dtype.kind not in "fiub":
+            elif column.dtype.kind not in "fiub" or isinstance(column.dtype, pd.ArrowDtype):
                 types[name] = None
         return cls(types)
 

@@ -56,7 +56,7 @@ def read_margins(data: pd.DataFrame, margins: Any, weights: Floats) -> list[Marg
         if isinstance(given, Mapping | pd.Series):
             found.append(_shares(name, data[names], dict(given.items()), is_crossed, weights))
         elif isinstance(given, Real) and np.isfinite(float(given)) and not is_crossed:
-            found.append(_mean(data[name], float(given), weights))
+            found.append(_mean(data[names].iloc[:, 0], float(given), weights))
         else:
             raise ValueError(
                 f"The margin of {brief(name)} is {brief(given)}; give one number for a column's "

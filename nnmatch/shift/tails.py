@@ -10,11 +10,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nnmatch.estimation.covariance import Covariance, VarianceWeights
+from nnmatch.learners.gram import gram_matrix
 from nnmatch.learners.index.model import converged
 from nnmatch.learners.index.newton import Loss, bounded_exp, descend
 from nnmatch.learners.least_squares import Projection
 from nnmatch.learners.outcome import OutcomeFit
-from nnmatch.support.arrays import Bools, Floats
+from nnmatch.support.arrays import Bools, Floats, whitener
 from nnmatch.support.runtime import Runtime
 
 FEWEST_ROWS = 200
@@ -71,7 +72,14 @@ class Tails:
         noise = _noise(residuals, height, columns @ moves, own, runtime)
         terms = _rising_terms(height, rise, columns, moves, own, runtime)
         closeness = own + matched * np.count_nonzero(in_source)
-        step = Projection.onto(terms, closeness * noise[in_source].mean() / noise, runtime)
+        precision = closeness * noise[in_source].mean() / noise
+        # A held-out prediction leans away from its row's own outcome. Unless its slope is held
+        # to about 1, that lean would pass for a fit wherever the other terms span the model.
+        gram = gram_matrix(terms, precision, runtime)
+        gram[1, 1] += np.mean((precision * (residuals / unit) ** 2)[in_source])
+        sizes = np.sqrt(np.diag(gram)) + 1e-100
+        root = whitener(gram / np.outer(sizes, sizes)) / sizes[:, None]
+        step = Projection(terms, precision, root)
         implied = matched + last_step.moved(target - matched)
         before = implied**2 @ noise + target**2 @ (fit.means[0] - target @ fit.means[0]) ** 2
         added = step.moved(target - implied) ** 2 @ np.maximum(noise, residuals**2)
@@ -95,8 +103,9 @@ class Tails:
         kurtosis = np.mean(squares**2) / np.mean(squares) ** 2
         ours = (implied**2 * self.noise)[self.in_source]
         theirs = influence[~self.in_source] ** 2
-        spread = (kurtosis - 1) * ours @ ours + theirs @ theirs
-        freedom = max(2 * (ours.sum() + theirs.sum()) ** 2 / spread, _LEAST_DEGREES_OF_FREEDOM)
+        total = ours.sum() + theirs.sum()
+        spread = (kurtosis - 1) * np.sum((ours / total) ** 2) + np.sum((theirs / total) ** 2)
+        freedom = max(2 / spread, _LEAST_DEGREES_OF_FREEDOM)
         if covariance.weights is not None:
             freedom = min(freedom, covariance.weights.degrees_of_freedom(np.array([1.0, 0.0])))
         equal_terms = np.full((2, 2), freedom + 1)
@@ -128,14 +137,12 @@ def _rising_terms(
     terms = [np.ones(len(own)), height]
     if rise.sum() > 0:
         terms.append(_exponential(columns[:, strongest[:_INDEX_COLUMNS]], poisson, own, runtime))
-    growth = terms[-1]
+    growth = terms[-1] if terms[2:] else terms[0]
     farthest = np.argsort(-np.abs(moves).round(9), kind="stable")
     moved = [j for j in farthest if abs(moves[j]) > _MOVED and _suits_powers(columns[in_source, j])]
     for j in moved[:_MOST_MOVED]:
         terms += [growth * columns[:, j], *(columns[:, j] ** (k + 1) for k in range(_DEGREE))]
-    scaled = np.array(terms)
-    scaled /= np.abs(scaled[:, in_source]).max(axis=1, keepdims=True) + 1e-300
-    return scaled.T
+    return np.array(terms).T
 
 
 def _suits_powers(column: Floats) -> bool:
@@ -156,8 +163,9 @@ def _noise(
         relative = squares[rows] * bounded_exp(-index)
         return relative + own[rows] * index, own[rows] - relative, relative
 
-    size = np.log(height.clip(0) + 0.3 * height[in_source].std() + 1e-9)
-    columns = _within_reach(np.array([size, along_shift]).T, in_source)
+    size = np.log(height.clip(0) + 0.3 * height[in_source].std() + 0.1)
+    along = _within_reach(along_shift[:, None], in_source)
+    columns = np.column_stack([size - size[in_source].mean(), along])
     return typical * _exponential(columns, gamma, own, runtime).clip(0.01)  # type: ignore[no-any-return]
 
 
