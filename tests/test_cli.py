@@ -121,6 +121,11 @@ def test_the_matched_file_has_every_column_at_the_rows_in_use(data, ending):
     design = nnmatch.match(table, **ROLES, replace=False, caliper={"day": 5})
     expected, written = design.matched_data(prefix="m_"), nnmatch.read(f"m.{ending}")
     assert list(written) == list(expected)
+    if ending == "csv":  # `read` would take these keys for numbers
+        written["key"] = pd.read_csv("m.csv", dtype=str)["key"].to_numpy()
+    if ending == "xlsx":
+        cells = CalamineWorkbook.from_path("m.xlsx").get_sheet_by_index(0).to_python()
+        written["key"] = [row[cells[0].index("key")] for row in cells[1:]]
     for name in ("key", "region", "day", "m_set"):
         assert written[name].tolist() == expected[name].tolist()
     for name in ("y_gaps", "m_weight", "m_propensity"):

@@ -28,7 +28,7 @@ def matched_writer(
 
     def write(design: "nnmatch.Design", path: Path) -> None:
         # The study read only the columns that it uses.
-        table = read_table(file, Wanted(others=names), layout).table
+        table = read_table(file, Wanted(others=names, are_copied=True), layout).table
         write_table(matched_data(design, prefix or "", table), path)
 
     return write

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api import types
 
+from nnmatch.inputs.fields import Field
 from nnmatch.inputs.study import Study
 from nnmatch.support.arrays import Floats
 from nnmatch.support.choices import number_between
@@ -47,26 +47,25 @@ def gauges(study: Study, widths: Widths) -> dict[Hashable, tuple[Floats, float]]
 def _gauge(study: Study, name: Hashable, width: float | timedelta) -> tuple[Floats, float]:
     field = study.rows.field(name)
     if not field.holds_numbers:
-        return _days(field.column), width / _DAY if isinstance(width, timedelta) else width
-    if isinstance(width, timedelta):
+        field = _as_dates(field)
+    if not isinstance(width, timedelta):
+        return field.numbers, width
+    if not field.is_time:
         raise ValueError(
             f"The {option('caliper')} on {brief(name)} is a length of time, and that column holds "
             "numbers; give the caliper in its units."
         )
-    return field.numbers, width
+    return field.numbers, width / _DAY
 
 
-def _days(column: pd.Series) -> Floats:
-    if not types.is_timedelta64_dtype(column):
-        try:
-            dates = pd.to_datetime(column.astype(object), format="ISO8601", utc=True)
-        except (ValueError, TypeError):
-            raise ValueError(
-                f"The {option('caliper')} column {brief(column.name)} holds neither numbers nor "
-                f"dates such as 2024-01-31; convert it, or match a category by {option('exact')}."
-            ) from None
-        column = dates - dates.min()
-    return (column / _DAY).to_numpy(np.float64)
+def _as_dates(field: Field) -> Field:
+    try:
+        return Field(pd.to_datetime(field.column.astype(str), format="ISO8601", utc=True))
+    except ValueError:
+        raise ValueError(
+            f"The {option('caliper')} column {brief(field.name)} holds neither numbers nor dates "
+            f"such as 2024-01-31; convert it, or match a category by {option('exact')}."
+        ) from None
 
 
 def in_words(caliper: float | Widths, is_on_a_score: bool) -> str:

@@ -35,7 +35,7 @@ class Sets:
         return int(self.codes.max()) + 1
 
     def sums(self, values: Floats) -> Floats:
-        return np.bincount(self.codes + 1, values, self.count + 1)[1:]
+        return np.asarray(np.bincount(self.codes + 1, values, self.count + 1)[1:], np.float64)
 
     def at_rows(self, by_set: Floats) -> Floats:
         """0 at the rows in no set."""

@@ -69,7 +69,7 @@ class Space:
     @cached_property
     def logit(self) -> Floats:
         model = self.propensity
-        return np.log(np.maximum(model.score, 1e-12) / np.maximum(model.complement, 1e-12))  # type: ignore[no-any-return]
+        return np.log(np.maximum(model.score, 1e-12) / np.maximum(model.complement, 1e-12))
 
     @cached_property
     def points(self) -> Points:
@@ -123,7 +123,7 @@ class SeededSpace(Space):
         super().__init__(request, metric)
         sample, study = request.sample, request.study
         strata = _strata_by_label(study)
-        others = [1.0 * strata] if sample.strata.count > 1 else []
+        others = [strata.astype(np.float64)] if sample.strata.count > 1 else []
         others += [sample.survey] if sample.has_survey_weights else []
         others += [values for values, _ in self._gauges.values()]
         others += [_as_numbers(study, name) for name in request.options.score_columns]
@@ -169,4 +169,4 @@ def _strata_by_label(study: Study) -> Ints:
 
 def _as_numbers(study: Study, name: Hashable) -> Floats:
     field = study.rows.field(name)
-    return field.numbers if field.holds_numbers else 1.0 * field.levels[0]
+    return field.numbers if field.holds_numbers else field.levels[0].astype(np.float64)

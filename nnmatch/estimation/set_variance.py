@@ -33,7 +33,7 @@ def set_covariance(sets: Sets, scores: Scores, residuals: Floats) -> Covariance:
     terms += arms.members * own * (sets.codes < 0)  # the model can lend weight to rows in no set
 
     # Noise shows in the spread within an arm. Where an arm has one unit, the sum stands in for it.
-    lost, has_spread = 1 - sets.sums(share**2), (sets.sizes > 1).all(axis=0)
+    lost, has_spread = 1 - sets.sums(share**2), sets.sizes.min(axis=0) > 1
     means = arms.own([sets.at_rows(mean) for mean in sets.sums_by_arm(sets.shares * residuals)])
     spread = sets.sums_by_arm((implied * (residuals - means)) ** 2)
     spread *= sets.sizes / np.maximum(sets.sizes - 1, 1)

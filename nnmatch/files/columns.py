@@ -31,6 +31,7 @@ class _Column:
     is_group: bool
     is_amount: bool
     may_be_unused: bool
+    is_copied: bool
 
     @property
     def is_numeric(self) -> bool:
@@ -60,6 +61,7 @@ def interpret(cells: Cells, wanted: Wanted, layout: Layout) -> pd.DataFrame:
             is_group=name in wanted.groups,
             is_amount=name in wanted.amounts,
             may_be_unused=name in wanted.others,
+            is_copied=wanted.are_copied,
         )
         for name in wanted.analysed
     ]
@@ -142,6 +144,8 @@ def _from_text(column: _Column) -> pd.Series | _Written:
             return cells
         stored = cells.loc[[type(cell) in (int, float) for cell in cells]].astype(float)
     typed = present.drop(stored.index) if len(stored) else present
+    if column.is_copied and typed.str.fullmatch(r"0\d+").any():
+        return column.text()
     if (readings := read_numbers(typed, layout.decimal)) is not None:
         # Whole numbers that were stored as text may be codes, and only the user can say.
         is_open = column.cells.has_types and not (column.is_amount or column.is_numeric)

@@ -56,6 +56,7 @@ class Wanted:
     amounts: tuple[str, ...] = ()  # numbers, or yes and no
     groups: tuple[str, ...] = ()  # categories, even if written as numbers
     others: tuple[str, ...] = ()  # as covariates, but perhaps unused: a doubtful one stays text
+    are_copied: bool = False  # to another file, so codes such as 007 keep their zeros
     identifier: str | None = None  # copied as it stands
 
     @property

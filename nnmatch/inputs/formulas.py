@@ -107,7 +107,10 @@ def _columns_of(term: Any) -> set[str]:
 def _variable(study: Study, name: Hashable) -> Any:
     """Numbers, or a category of the levels that occur; checked as any covariate is."""
     field, (column,) = study.rows.field(name), study.covariates([name]).encoding.columns
-    return field.numbers if column.levels is None else pd.Categorical.from_codes(*field.levels)
+    if column.levels is None:
+        return field.numbers
+    codes, labels = field.levels
+    return pd.Categorical.from_codes(codes, pd.Index(labels))
 
 
 def _first_line(error: Exception) -> str:

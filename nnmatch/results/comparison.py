@@ -1,13 +1,14 @@
 """The table that `compare` returns."""
 
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 from typing import Any
 
 import pandas as pd
 
 from nnmatch.designs.options import DesignOptions
+from nnmatch.designs.registry import scheme_of
 from nnmatch.diagnostics.balance import arm_moments
 from nnmatch.display import plots
 from nnmatch.display.table import Table
@@ -101,6 +102,8 @@ def comparison(
         checked_outcome(
             study, outcome, effect, shared
         )  # a mistake in it is the call's, not a row's
+    if options.estimand is None and (default := scheme_of(options).estimands[0]) != "ATE":
+        options = replace(options, estimand=default)  # every row answers the pairs' question
     entries = read_entries(study, default_schemes(study) if schemes is None else schemes, options)
     refuse_unused(study, entries, options)
     sample, arms = study.sample, study.sample.arms
