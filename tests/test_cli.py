@@ -124,7 +124,8 @@ def test_the_matched_file_has_every_column_at_the_rows_in_use(data, ending):
     if ending == "csv":  # `read` would take these keys for numbers
         written["key"] = pd.read_csv("m.csv", dtype=str)["key"].to_numpy()
     if ending == "xlsx":
-        cells = CalamineWorkbook.from_path("m.xlsx").get_sheet_by_index(0).to_python()
+        book = CalamineWorkbook.from_path("m.xlsx", load_merged_cells=False)
+        cells = book.get_sheet_by_index(0).to_python()
         written["key"] = [row[cells[0].index("key")] for row in cells[1:]]
     for name in ("key", "region", "day", "m_set"):
         assert written[name].tolist() == expected[name].tolist()
