@@ -124,13 +124,33 @@ def test_the_matched_file_has_every_column_at_the_rows_in_use(data, ending):
     if ending == "csv":  # `read` would take these keys for numbers
         written["key"] = pd.read_csv("m.csv", dtype=str)["key"].to_numpy()
     if ending == "xlsx":
-        book = CalamineWorkbook.from_path("m.xlsx", load_merged_cells=False)
-        cells = book.get_sheet_by_index(0).to_python()
+        sheet = CalamineWorkbook.from_path("m.xlsx").get_sheet_by_index(0, load_merged_cells=False)
+        cells = sheet.to_python()
         written["key"] = [row[cells[0].index("key")] for row in cells[1:]]
+    written["day"] = pd.to_datetime(written["day"])
     for name in ("key", "region", "day", "m_set"):
         assert written[name].tolist() == expected[name].tolist()
     for name in ("y_gaps", "m_weight", "m_propensity"):
         assert np.allclose(written[name].astype(float), expected[name], equal_nan=True)
+
+
+@pytest.mark.parametrize("ending", ["dta", "xlsx"])
+def test_columns_that_a_format_lacks_are_written_in_its_nearest_type(ending):
+    noon, path = pd.Timestamp("2020-01-02 12:00"), Path(f"m.{ending}")
+    table = pd.DataFrame(
+        {
+            "zoned": [noon.tz_localize("Etc/GMT-2"), None],
+            "day": [noon.date(), None],
+            "stay": pd.to_timedelta([36, None], "h"),
+            "flag": pd.array([True, None], "boolean"),
+            "dose": pd.Categorical([20, 5]),
+            "blank": [None, None],
+        }
+    )
+    writing.write_table(table, path)
+    first = nnmatch.read(path).iloc[0]
+    assert list(map(pd.Timestamp, first.iloc[:2])) == [noon, noon.normalize()]
+    assert first.iloc[2:5].tolist() == [1.5, 1, 20]
 
 
 def test_every_option_and_choice_of_the_library_is_a_flag():

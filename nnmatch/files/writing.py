@@ -1,4 +1,4 @@
-"""Writing weights and pairs so that they join back to the user's rows."""
+"""Writing tables, and weights and pairs so that they join back to the user's rows."""
 
 import re
 from collections.abc import Callable
@@ -7,11 +7,18 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from pandas.api import types
 
 from nnmatch.files.header import tidy
+from nnmatch.inputs.fields import Field
 from nnmatch.support.atomic import replacing
 
 _SHEET_ROWS = 1_048_575
+_WORKBOOK = {
+    "constant_memory": True,
+    "default_date_format": "yyyy-mm-dd hh:mm",
+    "nan_inf_to_errors": True,
+}
 # A spreadsheet runs a cell that starts like this, unless it is just a signed number.
 _FORMULA = re.compile(r"(?![-+][\d.]+\Z)(?:\s*[=+\-@]|[\t\r])")
 
@@ -70,6 +77,23 @@ def _write_text(table: pd.DataFrame, path: Path) -> None:
     )
 
 
+def _in_plain_types(table: pd.DataFrame) -> pd.DataFrame:
+    """Numbers, text, and dates in local time, which is all that a workbook or Stata holds."""
+    return pd.DataFrame({name: _plain(column) for name, column in table.items()})
+
+
+def _plain(column: pd.Series) -> pd.Series:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        column = column.astype(object).infer_objects()
+    kind = types.infer_dtype(column)
+    if kind in ("date", "datetime", "datetime64"):
+        return pd.to_datetime(column).dt.tz_localize(None)
+    if column.dtype.kind in "iuf":
+        return column
+    field = Field(column)  # durations become days
+    return pd.Series(field.numbers, column.index) if field.holds_numbers else _as_text(column)
+
+
 def _write_workbook(table: pd.DataFrame, path: Path) -> None:
     import xlsxwriter
 
@@ -78,11 +102,11 @@ def _write_workbook(table: pd.DataFrame, path: Path) -> None:
             f"{len(table):,} rows do not fit in a sheet, which holds {_SHEET_ROWS:,}; "
             "write .csv or .parquet."
         )
-    with xlsxwriter.Workbook(path, {"constant_memory": True}) as book:
+    with xlsxwriter.Workbook(path, _WORKBOOK) as book:
         sheet = book.add_worksheet()
         sheet.add_write_handler(str, lambda sheet, *cell: sheet.write_string(*cell))
         sheet.write_row(0, 0, table.columns)
-        for number, row in enumerate(table.itertuples(index=False), 1):
+        for number, row in enumerate(_in_plain_types(table).itertuples(index=False), 1):
             sheet.write_row(number, 0, map(_sheet_cell, row))
 
 
@@ -94,7 +118,7 @@ def _sheet_cell(cell: Any) -> Any:
 
 def _write_stata(table: pd.DataFrame, path: Path) -> None:
     """Stata's widest number is a double, so longer keys go as text."""
-    table = table.copy()
+    table = _in_plain_types(table)
     for name, column in table.items():
         if column.dtype.kind in "iu" and (column.abs() >= 2**53).any():
             table[name] = _as_text(column)
