@@ -64,7 +64,7 @@ def forest(frame: pd.DataFrame, *, scale: str, ax: "Axes | None" = None) -> "Axe
     values, rows = frame[_ESTIMATES].to_numpy(float), np.arange(len(frame))
     ax.hlines(rows, values[:, 1], values[:, 2], color=BLUE, linewidth=1.6)
     ax.plot(values[:, 0], rows, "s", color=BLUE)
-    _effect_axis(ax, "x", scale)
+    effect_axis(ax, "x", scale)
     name_rows(ax, frame.index)
     if frame.index.name not in (None, "scheme", "outcome"):
         ax.set_ylabel(label(frame.index.name), **LITERAL)
@@ -100,7 +100,7 @@ def over_matches(
             ticks.append(count)
     ax.set_xticks(ticks, [f"{count:,}" for count in ticks])
     ax.set_xticks([], minor=True)
-    _effect_axis(ax, "y", scale)
+    effect_axis(ax, "y", scale)
     return ax
 
 
@@ -221,7 +221,7 @@ def _percentage(share: float, _position: int) -> str:
     return f"{100 * abs(share):.3g}%"
 
 
-def _effect_axis(ax: "Axes", which: Literal["x", "y"], scale: str) -> None:
+def effect_axis(ax: "Axes", which: Literal["x", "y"], scale: str) -> None:
     """Mark no effect, and make the axis logarithmic for a ratio."""
     is_ratio = scale in ("ratio", "odds-ratio")
     if scale != "mean":

@@ -10,6 +10,7 @@ from nnmatch.support.arrays import Floats
 from nnmatch.support.choices import number_between
 
 SCALES = ("difference", "ratio", "odds-ratio")
+_DRAWS = 20_000  # for the largest of several correlated errors
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,31 @@ class Estimates:
         center = self.members[first].center - self.members[second].center
         return Estimate(center, float(np.sqrt(max(variance, 0.0))), is_ratio)
 
+    def band(self, alpha: float = 0.05) -> Floats:
+        """Shape (members, 2): limits that all hold at once with chance 1 - `alpha`."""
+        if len(self.members) > 1 and np.isfinite(self.covariance).all():
+            widest = np.quantile(_largest_errors(self.covariance), 1 - alpha)
+            alpha = min(alpha, float(2 * ndtr(-widest)))
+        return np.array([member.conf_int(alpha) for member in self.members])
+
+    def constancy_test(self) -> float:
+        """The p-value that all members are equal, from the farthest of them from their mean.
+
+        Unlike Wald's test, it takes more members than their covariance has dimensions.
+        """
+        if len(self.members) < 2 or not np.isfinite(self.covariance).all():
+            return np.nan
+        centring = np.eye(len(self.members)) - 1 / len(self.members)
+        covariance = centring @ self.covariance @ centring
+        errors = np.sqrt(np.maximum(np.diag(covariance), 0))
+        if not (varies := errors > 1e-6 * errors.max()).any():
+            return np.nan
+        farthest = np.abs((centring @ self.centers)[varies] / errors[varies]).max()
+        df = min(member.degrees_of_freedom for member in self.members)
+        farthest = -ndtri(Estimate(farthest, 1.0, degrees_of_freedom=df).p_value / 2)
+        exceeded = np.count_nonzero(_largest_errors(covariance[np.ix_(varies, varies)]) >= farthest)
+        return float((exceeded + 1) / (_DRAWS + 1))
+
     def wald_test(self, contrasts: Floats) -> tuple[float, float]:
         """The chi-squared that these combinations of the members are all 0, and its p-value."""
         if not len(contrasts) or not np.isfinite(self.covariance).all():
@@ -96,3 +122,14 @@ class Estimates:
         gaps, covariance = contrasts @ self.centers, contrasts @ self.covariance @ contrasts.T
         statistic = float(gaps @ np.linalg.pinv(covariance, hermitian=True) @ gaps)
         return statistic, float(chdtrc(len(gaps), statistic))
+
+
+def _largest_errors(covariance: Floats) -> Floats:
+    """Seeded draws of the largest absolute error, in its own standard errors."""
+    errors = np.sqrt(np.diag(covariance))
+    scale = 1 / np.where(errors > 0, errors, np.inf)
+    values, vectors = np.linalg.eigh(covariance * np.outer(scale, scale))
+    # The symmetric root, since the signs of eigenvectors turn on rounding.
+    root = vectors * np.sqrt(values * (values > 1e-10)) @ vectors.T
+    draws = np.random.default_rng(0).standard_normal((_DRAWS, len(root)))
+    return np.abs(draws @ root).max(axis=1)  # type: ignore[no-any-return]

@@ -74,7 +74,7 @@ def arm_influence(scored: Scored) -> Floats:
 def arm_covariance(scored: Scored, influence: Floats, modelled_arms: tuple[int, ...]) -> Covariance:
     sample, _, weighting, outcome, options, _, scores = scored
     if outcome.clusters is not None:
-        return _clustered(influence, scores.implied, sample.arms, outcome.clusters)
+        return clustered(influence, scores.implied, sample.arms, outcome.clusters)
     if weighting.sets is not None and outcome.is_complete and not options.sample_effect:
         return _in_sets(scored, weighting.sets, modelled_arms)
     form = variance_form(options, weighting.matches is not None, outcome.is_complete)
@@ -108,7 +108,7 @@ def _centred_in_arms(values: Floats, arms: Arms) -> tuple[Floats, Floats]:
     return values - look_up(levels, arms.codes), levels
 
 
-def _clustered(influence: Floats, implied: Floats, arms: Arms, clusters: Groups) -> Covariance:
+def clustered(influence: Floats, implied: Floats, arms: Arms, clusters: Groups) -> Covariance:
     """Each cluster's summed influence is enlarged for its leverage on the arm's mean."""
 
     def by_cluster(terms: Floats) -> Floats:

@@ -1,6 +1,6 @@
 """The object that `estimate_effect` returns for one outcome and two arms."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -13,12 +13,13 @@ from nnmatch.estimation.analysis import Analysis, Contrast
 from nnmatch.estimation.estimates import Estimate
 from nnmatch.pipeline import Plan
 from nnmatch.results import diagnostics
+from nnmatch.results.curve import Curve, curve
 from nnmatch.results.facts import analysis_facts, contrast_facts
 from nnmatch.results.family import Family, Inference, arm_means
 from nnmatch.results.over_matches import OverMatches, over_matches
 from nnmatch.results.report import write_report
 from nnmatch.results.sensitivity import Sensitivity, sensitivity
-from nnmatch.results.subgroups import Subgroups, subgroups
+from nnmatch.results.subgroups import announced, subgroups
 
 if TYPE_CHECKING:
     from nnmatch.results.design import Design
@@ -71,12 +72,63 @@ class Effect(Inference):
             self.design, self._analysis, squares=squares, products=products, extra=extra
         )
 
-    def by(self, column: Hashable) -> Subgroups:
+    def by(self, column: Any) -> Any:
         """The effect in each level of a column, and a test that they are equal.
 
         Each level gets its own weights and outcome model, so no match crosses levels.
+
+        Parameters
+        ----------
+        column : column name, Series or array; or a list of them
+            A Series is aligned by index. A list gives one table, with the overall effect first.
+
+        Returns
+        -------
+        Subgroups, or a SubgroupTable for a list
+
+        Examples
+        --------
+        >>> import nnmatch
+        >>> data = nnmatch.datasets.load_lalonde()
+        >>> fit = nnmatch.estimate_effect(data, outcome="re78", treatment="treat", covariates="age")
+        >>> list(fit.by(data["age"] > 25))
+        [False, True]
         """
+        return announced(self._by(column))
+
+    def _by(self, column: Any) -> Any:
         return subgroups(self.design, self._analysis, [self._contrast], column, self._like)
+
+    def curve(self, column: Any, at: Any = None, *, knots: int | None = None) -> Curve:
+        """The effect along a numeric column, with a band that covers it at all values at once.
+
+        Parameters
+        ----------
+        column : column name, Series or array
+        at : list of numbers
+            By default, round steps over the middle 90% of the population.
+        knots : int
+            Of the natural cubic spline; 2 gives a line. By default 3 to 10, by the sample's size.
+
+        Returns
+        -------
+        Curve
+            A family on `at`, whose table adds `band_low` and `band_high`.
+
+        Raises
+        ------
+        ValueError
+            If the column is not numeric, or an arm has no units as far out as a value of `at`.
+
+        Examples
+        --------
+        >>> import nnmatch
+        >>> data = nnmatch.datasets.load_lalonde()
+        >>> fit = nnmatch.estimate_effect(data, outcome="re78", treatment="treat", covariates="age")
+        >>> list(fit.curve("age", at=[20, 30]))
+        [20, 30]
+        """
+        return curve(self.design, self._analysis, self._contrast, column, at, knots)
 
     def over_matches(self, n_matches: Iterable[int] | None = None) -> OverMatches:
         """The estimate, interval and balance at other values of M, with the same outcome model."""

@@ -19,7 +19,7 @@ from nnmatch.results.effect import Effect
 from nnmatch.results.facts import analysis_facts, contrast_facts
 from nnmatch.results.family import Family, arm_means, jointly
 from nnmatch.results.report import write_report
-from nnmatch.results.subgroups import Subgroups, subgroups
+from nnmatch.results.subgroups import announced, subgroups
 from nnmatch.support.choices import choose
 from nnmatch.support.notes import Notes, announce, new_notes
 from nnmatch.support.spelling import advice, option, some
@@ -97,8 +97,11 @@ class ArmEffects(Family):
         """For each covariate, the largest gap between two arms."""
         return self._first.balance(squares=squares, products=products)
 
-    def by(self, column: Hashable) -> Subgroups:
-        """Each arm's effect in each level of a column, labelled (level, arm)."""
+    def by(self, column: Any) -> Any:
+        """Each arm's effect in each level of a column, labelled (level, arm); see `Effect.by`."""
+        return announced(self._by(column))
+
+    def _by(self, column: Any) -> Any:
         analysis = self._first._analysis
         return subgroups(self.design, analysis, analysis.contrasts(), column, self._first._like)
 

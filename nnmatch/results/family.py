@@ -101,8 +101,8 @@ class Family(Table):
         """A forest plot."""
         return plots.forest(self._flat(), scale=self._scale, ax=ax)
 
-    def _pooled(self, plain: "Family", copies: Sequence[Any]) -> "Family":
-        """Add what this kind of family has beyond the `plain` estimates, pooled from `copies`."""
+    def _pooled(self, plain: "Family", copies: Sequence[Any], pool: Any) -> "Family":
+        """Add what this kind has beyond the `plain` estimates. `pool` combines other parts."""
         return plain
 
     def _flat(self) -> pd.DataFrame:

@@ -21,12 +21,14 @@ from nnmatch.display.table import Table, Text, number, p_value
 from nnmatch.estimation.estimates import Estimate
 from nnmatch.estimation.pooling import PooledEstimates, Pooling, rubin
 from nnmatch.imputation import Fits
+from nnmatch.results.curve import Curve, shared_points
 from nnmatch.results.design import Design
 from nnmatch.results.diagnostics import Balance
 from nnmatch.results.effect import Effect
 from nnmatch.results.effects import ArmEffects, OutcomeEffects, adjusted, effects_of
 from nnmatch.results.facts import estimate_facts
 from nnmatch.results.family import Family, Inference, Quantity
+from nnmatch.results.subgroups import announced
 from nnmatch.support.notes import Notes, across_copies, announce, remarks, warnings_in
 from nnmatch.support.spelling import brief
 
@@ -181,6 +183,12 @@ class _OverDesigns:
         first = tables[0]
         return Balance(first.title, frame.assign(worst_smd_after=worst), (*first.notes, note))
 
+    def by(self, column: Any) -> Any:
+        """As `Effect.by`. If the column was imputed, a row's level can differ between copies."""
+        return announced(
+            pool([copy._by(column) for copy in self.imputations], complete_df=self._complete_df)
+        )
+
     def _facts(self) -> Facts:
         """Counts, sizes and balance are means over the imputations."""
         notes = across_copies([_notes_of(copy) for copy in self.imputations])
@@ -199,6 +207,13 @@ class _OverDesigns:
 @dataclass(frozen=True, eq=False, repr=False)
 class PooledEffect(Pooled, _OverDesigns):
     """A treatment effect over several imputations, each with a design of its own."""
+
+    def curve(self, column: Any, at: Any = None, *, knots: int | None = None) -> Curve:
+        """As `Effect.curve`."""
+        curves = [copy.curve(column, at, knots=knots) for copy in self.imputations]
+        if any(not own._frame.index.equals(curves[0]._frame.index) for own in curves):
+            return self.curve(column, shared_points(curves), knots=knots)
+        return _pooled(curves, self._complete_df or _default_df(self.imputations[0]))  # type: ignore[no-any-return]
 
     def to_dict(self) -> Facts:
         """What `summary` says, as plain values. Counts and balance are means over imputations."""
@@ -295,7 +310,13 @@ def _pooled_family(copies: Sequence[Family], complete_df: float | None) -> Famil
             first.title, frame, notes + first.notes, imputations=tuple(copies),
             _by_outcome=by_outcome, **parts,
         )  # fmt: skip
-    return first._pooled(Family(first.title, frame, notes, **parts), copies)
+
+    def pool_parts(own: Sequence[Any]) -> Any:
+        if isinstance(own[0], Estimate):
+            return rubin(own, estimates.complete_df).estimate
+        return _pooled(own, complete_df)
+
+    return first._pooled(Family(first.title, frame, notes, **parts), copies, pool_parts)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
