@@ -69,7 +69,7 @@ def main() -> None:
     params=[
         *flags.question(outcome_required=True),
         *flags.design(),
-        *flags.ESTIMATE + flags.UNIT,
+        *flags.ESTIMATE + flags.UNIT + flags.IMPUTATION + flags.VARIATION,
         *flags.JSON + flags.EFFECT_OUTPUT + flags.WEIGHTS + flags.PAIRS,
         *flags.READING + flags.RUNNING + flags.CLUSTER,
     ]

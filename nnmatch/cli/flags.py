@@ -199,7 +199,9 @@ def question(*, outcome_required: bool | None) -> Group:
         _categorical(),
         _column("--sample-weight", "Survey weights."),
         _choice(
-            "--missing", "raise drop indicator", "For gaps outside the outcome. [default: raise]"
+            "--missing",
+            "raise impute drop indicator",
+            "For gaps outside the outcome; impute is for the effect command. [default: raise]",
         ),
     )
 
@@ -287,7 +289,20 @@ PAIRS = _section(
 EFFECT_OUTPUT = _section(
     _OUTPUT,
     _output("--report", "Write a self-contained HTML report.", Document),
-    _column("--by", "Also estimate the effect in each level of this column."),
+)
+IMPUTATION = _section(
+    "Multiple imputation",
+    _flag("--n-imputations", "For --missing impute. [default: 20]", type=int),
+    _column("--pool", "Pool imputations made elsewhere, which this column numbers."),
+)
+VARIATION = _section(
+    "Who benefits",
+    _listing("--by", "Also estimate the effect in each level of each of these columns."),
+    _output("--by-plot", "Write their forest plot (.png, .pdf or .svg).", Document),
+    _column("--curve", "Also estimate the effect along this numeric column."),
+    _listing("--at", "The curve's values. [default: over the middle 90%]", "NUMBERS", float),
+    _flag("--knots", "Of the curve's spline; 2 is a line. [default: by sample size]", type=int),
+    _output("--curve-plot", "Write the curve's plot (.png, .pdf or .svg).", Document),
 )
 BALANCE_OUTPUT = _section(
     _OUTPUT,

@@ -27,8 +27,8 @@ Options = dict[str, Any]
 
 # The options that name columns, by what the column must hold. A new option needs only its entry.
 COVARIATES = ("covariates", "adjust", "extra")
-AMOUNTS = ("outcome", "sample_weight", "propensity")
-GROUPS = ("exact", "treatment", "cluster", "by")
+AMOUNTS = ("outcome", "sample_weight", "propensity", "curve")
+GROUPS = ("exact", "treatment", "cluster", "by", "pool")
 # The options that name a value, each with the option that names its column.
 VALUES = {"treated": "treatment", "reference": "treatment"}
 

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import nnmatch
-from nnmatch.cli import flags
+from nnmatch.cli import flags, imputations
 from nnmatch.cli.loading import Options, check_key, load, write_row_weights
 from nnmatch.cli.matched import matched_writer
 from nnmatch.cli.outputs import Outputs, Writer
 from nnmatch.cli.printing import records, show_json, show_text
+from nnmatch.cli.variation import Variation, check_variation
 from nnmatch.designs.options import MATCHING
 from nnmatch.designs.registry import MATCHING_OPTIONS
 from nnmatch.files.table import Loaded
@@ -22,27 +22,29 @@ def effect(file: Path, options: Options, call: str) -> None:
     as_json, outputs = options.pop("json", False), Outputs.take(options, [file])
     _check_outputs(options, outputs)
     write_matched = matched_writer(file, options, outputs)
+    check_variation(options, outputs)
+    imputations.check_imputation(options, outputs)
     loaded = load(file, options, clusters_by_id=True)
-    by, outcome = options.pop("by", None), options["outcome"]
-    fit = nnmatch.estimate_effect(loaded.table, **options)
+    variation, outcome = Variation.take(options), options["outcome"]
+    fit = imputations.estimate(loaded.table, options)
     by_outcome = [fit[name] for name in outcome] if isinstance(outcome, list) else [fit]
 
     def show() -> None:
-        subgroups = []
         try:
-            if by is not None:
-                subgroups = [each.by(by) for each in by_outcome]
+            variation.estimate(by_outcome, plots_subgroups="by_plot" in outputs.paths)
         finally:  # subgroups that fail do not cost the estimate
             if as_json:
-                show_json(_with_subgroups(fit.to_dict(), subgroups))
+                show_json(variation.added_to(fit.to_dict()))
             else:
-                show_text(fit.summary(), *subgroups)
+                show_text(fit.summary(), *variation.tables)
 
     outputs.deliver(
         show,
         report=lambda path: nnmatch.report(fit, path, call=call),
         matched=lambda path: write_matched(fit.design, path),
-        **_design_writers(fit.design, loaded),
+        by_plot=variation.writer("subgroups"),
+        curve_plot=variation.writer("curve"),
+        **(_design_writers(fit.design, loaded) if outputs.copy_identifiers else {}),
     )
 
 
@@ -109,12 +111,6 @@ def _check_outputs(options: Options, outputs: Outputs) -> None:
             "With --missing-outcome drop each outcome has its own weights and pairs; "
             "give one --outcome to write them."
         )
-
-
-def _with_subgroups(facts: dict[str, Any], subgroups: list[Any]) -> dict[str, Any]:
-    for of_outcome, table in zip(facts.get("outcomes", [facts]), subgroups, strict=False):
-        of_outcome["subgroups"] = records(table)
-    return facts
 
 
 def _design_writers(design: "nnmatch.Design", loaded: Loaded) -> dict[str, Writer]:
