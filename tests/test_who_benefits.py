@@ -104,9 +104,9 @@ def test_a_curve_with_a_knot_at_each_value_gives_each_values_difference(data):
     curve = fit.curve("x3", knots=9).to_frame()
     cells = data.groupby(["d", "x3"]).y.agg(["mean", "sem", "size"])
     assert_allclose(curve["estimate"], cells["mean"][1] - cells["mean"][0])
-    welch = np.hypot(cells["sem"][1], cells["sem"][0])
+    left_out = cells["sem"] * np.sqrt(cells["size"] / (cells["size"] - 1))
     widest = t.ppf(0.975, cells["size"].min() - 1) / norm.ppf(0.975)
-    assert (curve["std_error"] / welch).between(1, widest).all()
+    assert (curve["std_error"] / np.hypot(left_out[1], left_out[0])).between(1, widest).all()
 
 
 @pytest.mark.parametrize("options", [{"outcome_model": "auto"}, {"estimand": "ATT"}])

@@ -20,6 +20,7 @@ from nnmatch.support.blocks import group_sums
 from nnmatch.support.runtime import Runtime
 
 MOST_KNOTS = 20
+_TAIL = 0.005  # of the population, beyond each outer knot
 _MOST_LEVERAGE = 0.75
 
 
@@ -31,7 +32,12 @@ def quantiles(values: Floats, weights: Floats, shares: Floats) -> Floats:
 def default_knots(analysis: Analysis, arms: list[int]) -> int:
     """More than would be best for prediction, so that the spline's bias stays below its noise."""
     size = WeightSums.of(analysis.arms.members[arms], analysis.weights).effective_sizes.min()
-    return int(np.clip(round(1.4 * size**0.2), 3, 10))
+    return int(np.clip(round(1.8 * size**0.2), 3, 12))
+
+
+def knot_shares(count: int) -> Floats:
+    """Chebyshev's spacing, which is closer in the tails, where quantiles lie far apart."""
+    return np.clip((1 - np.cos(np.linspace(0, np.pi, count))) / 2, _TAIL, 1 - _TAIL)
 
 
 def natural_spline(knots: Floats, values: Floats) -> Floats:
@@ -74,13 +80,14 @@ class MeanCurves:
             own = _coefficient_weights(projection)
             modelled = over_target @ model.means[arm]
             coefficients[arm] = modelled + own @ residuals
-            # A row pulls the spline towards itself, which hides some of its noise.
+            # A row pulls the spline towards itself, so it gets its left-out residual.
             free = 1 - np.minimum(projection.leverage(runtime), _MOST_LEVERAGE)
-            left = (noise - basis @ (own @ noise)) / np.sqrt(free)
-            if arm in model.projections:
-                own = own + [model.projections[arm].moved(gap) for gap in over_target - own]
+            influence[arm] = own * (noise - basis @ (own @ noise)) / free
             implied += own
-            influence[arm] = own * left
+            if arm in model.projections:
+                moved = np.array([model.projections[arm].moved(gap) for gap in over_target - own])
+                influence[arm] += moved * noise
+                implied += moved
             if not analysis.options.sample_effect:
                 influence[arm] += over_target * (model.means[arm] - basis @ modelled)
         return cls(analysis, arms, coefficients, influence, implied)

@@ -14,6 +14,7 @@ from nnmatch.estimation.curve import (
     MOST_KNOTS,
     MeanCurves,
     default_knots,
+    knot_shares,
     natural_spline,
     quantiles,
 )
@@ -151,8 +152,7 @@ def _places(
             f"A curve needs at least 3 values of {brief(name)}, and the population has "
             f"{len(distinct)}; use {subgroups}."
         )
-    shares = np.linspace(_OUTER_SHARE, 1 - _OUTER_SHARE, count)
-    places = np.unique(quantiles(values, weights, shares))
+    places = np.unique(quantiles(values, weights, knot_shares(count)))
     places = places if len(places) > 1 else distinct[[0, -1]]
     for arm, own in by_arm.items():
         if len(own) < min(_VALUES_PER_KNOT * len(places), len(distinct)):

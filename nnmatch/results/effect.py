@@ -108,7 +108,7 @@ class Effect(Inference):
         at : list of numbers
             By default, round steps over the middle 90% of the population.
         knots : int
-            Of the natural cubic spline; 2 gives a line. By default 3 to 10, by the sample's size.
+            Of the natural cubic spline; 2 gives a line. By default 3 to 12, by the sample's size.
 
         Returns
         -------
