@@ -70,8 +70,10 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=500)
     parser.add_argument("--jobs", type=int, default=-1)
+    parser.add_argument("--cases", nargs="+", default=list(CASES), choices=list(CASES))
     given = parser.parse_args()
     print("| case | band | intervals | rejects a constant effect |\n|:--|--:|--:|--:|")
-    for name, case in CASES.items():
+    for name in given.cases:
+        case = CASES[name]
         runs = Parallel(given.jobs)(delayed(one_run)(seed, *case) for seed in range(given.runs))
         print(f"| {name} | {' | '.join(f'{s:.1%}' for s in np.mean(runs, axis=0))} |", flush=True)

@@ -24,6 +24,7 @@ from nnmatch.inputs.columns import measurements
 from nnmatch.inputs.modifiers import read_modifier
 from nnmatch.pipeline import Plan
 from nnmatch.results.family import Family, Quantity
+from nnmatch.results.subgroups import is_of_column
 from nnmatch.support.arrays import Floats
 from nnmatch.support.blas import serial_blas
 from nnmatch.support.choices import whole_number
@@ -81,6 +82,10 @@ def curve(
 ) -> Curve:
     study, arms, pair = plan.study, plan.sample.arms, [contrast.arm, contrast.reference]
     study.rows.require_memory("curve()")
+    if not is_of_column(plan, analysis):
+        raise ValueError(
+            "A curve is for the effect on a column's mean; here use `by`, on groups of the values."
+        )
     name, own, notes = read_modifier(study, column, analysis.outcome.name, "curve")
     values = measurements(own, "curve's column")
     is_known = ~np.isnan(values)

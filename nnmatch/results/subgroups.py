@@ -256,7 +256,8 @@ def _of_column(
     index = pd.Index(list(rows), name=column, tupleize_cols=False)
     if contrasts[1:]:
         index = pd.MultiIndex.from_tuples(list(rows), names=[column, "arm"])
-    means += np.nan if (codes < 0).any() else 0
+    if (codes < 0).any() or not is_of_column(plan, whole):
+        means += np.nan
     wholes = [
         _Whole(arms.labels[c.arm], c.estimate, _contrast_of(means, c, whole)) for c in contrasts
     ]
@@ -308,6 +309,11 @@ def _family(
     )
 
 
+def is_of_column(plan: Plan, analysis: Analysis) -> bool:
+    """Whether it compares a column's means, which can be split and averaged, unlike quantiles."""
+    return analysis.outcome.name in plan.study.rows.columns
+
+
 def _frame(rows: list[dict[str, Any]], index: pd.Index) -> pd.DataFrame:
     counts = [name for name in _COUNTS if name in rows[0]]
     return pd.DataFrame(rows, index, [*_ESTIMATES, *counts, "share", "max_smd", "error"])
@@ -315,7 +321,7 @@ def _frame(rows: list[dict[str, Any]], index: pd.Index) -> pd.DataFrame:
 
 def _counts(plan: Plan, whole: Analysis, contrast: Contrast, members: Bools) -> dict[str, Any]:
     arms, target, counted = plan.sample.arms, plan.weighting.target, {"n": members}
-    if whole.outcome.is_binary:
+    if is_of_column(plan, whole) and whole.outcome.is_binary:
         counted["events"] = members & (whole.outcome.values > 0)
     return {
         f"{name}_{side}": arms.count(rows).by_arm[arm]
