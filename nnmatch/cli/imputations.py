@@ -31,7 +31,7 @@ def estimate(table: pd.DataFrame, options: Options) -> Any:
     """The effect; with --pool, over the imputations that are stacked in the table."""
     if (name := options.pop("pool", None)) is None:
         return nnmatch.estimate_effect(table, **options)
-    codes, labels = Field(table[name]).levels
+    codes, labels = Field(table[str(name)]).levels
     if (codes < 0).any() or not 2 <= len(labels) <= MAX_IMPUTATIONS:
         raise ValueError(
             f"--pool {brief(name)} must number 2 to {MAX_IMPUTATIONS:,} imputations, without gaps; "

@@ -26,7 +26,7 @@ _MOST_LEVERAGE = 0.75
 
 def quantiles(values: Floats, weights: Floats, shares: Floats) -> Floats:
     # Off the round shares, so that rounding in the weights' sums cannot choose between two rows.
-    return np.quantile(values, shares - 1e-9, weights=weights, method="inverted_cdf")  # type: ignore[no-any-return]
+    return np.quantile(values, shares - 1e-9, weights=weights, method="inverted_cdf")
 
 
 def default_knots(analysis: Analysis, arms: list[int]) -> int:
@@ -37,7 +37,7 @@ def default_knots(analysis: Analysis, arms: list[int]) -> int:
 
 def knot_shares(count: int) -> Floats:
     """Chebyshev's spacing, which is closer in the tails, where quantiles lie far apart."""
-    return np.clip((1 - np.cos(np.linspace(0, np.pi, count))) / 2, _TAIL, 1 - _TAIL)
+    return np.clip((1 - np.cos(np.linspace(0, np.pi, count))) / 2, _TAIL, 1 - _TAIL)  # type: ignore[no-any-return]
 
 
 def natural_spline(knots: Floats, values: Floats) -> Floats:
@@ -109,11 +109,11 @@ class MeanCurves:
             covariance = clustered(influence, implied + others, analysis.arms, clusters)
         here = replace(analysis, means=means, plain_means=means, covariance=covariance)
         contrast = here.contrast(self.arms[0], self.arms[1])
-        return contrast.estimate, np.kron(contrast.slopes, terms)
+        return contrast.estimate, np.outer(contrast.slopes, terms).ravel()
 
     def products(self) -> Floats:
         """Of the coefficients' errors, arm by arm and term by term."""
-        terms, clusters = np.vstack(self.influence), self.analysis.outcome.clusters
+        terms, clusters = np.concatenate(self.influence), self.analysis.outcome.clusters
         if clusters is not None:
             terms = np.array([group_sums(clusters.codes, each, clusters.count) for each in terms])
         return outer_products(terms)

@@ -1,7 +1,7 @@
 """An effect along a continuous column."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -58,8 +58,8 @@ class Curve(Family):
             tested = f"p = {number(chance, 2)}" if chance >= 0.001 else "p < 0.001"
             notes.insert(0, f"Test of a constant effect: {tested}.")
         notes += [*(note.text for note in findings), *family.notes]
-        changed = {"_frame": frame.join(band), "notes": tuple(notes)}
-        return cls(**vars(family) | changed, p_value=chance, _findings=findings)
+        family = replace(family, _frame=frame.join(band), notes=tuple(notes))
+        return cls(**vars(family), p_value=chance, _findings=findings)
 
     def plot(self, ax: Any = None) -> Any:
         """The effect against the column, with its intervals and its band."""

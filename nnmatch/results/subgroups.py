@@ -75,7 +75,7 @@ class Subgroups(Family):
         notes = (test, *(text for text, _ in compared), *_reasons(compared))
         notes += tuple(note.text for note in findings)
         return cls(
-            **vars(family) | {"notes": notes + family.notes},
+            **vars(replace(family, notes=notes + family.notes)),
             statistic=statistic,
             p_value=chance,
             _wholes=tuple(wholes),
@@ -126,7 +126,7 @@ class SubgroupTable(Family):
         ]
         frame = frame.assign(p_interaction=tests)
         return cls(
-            **vars(family) | {"_frame": frame, "notes": (*notes, *family.notes)},
+            **vars(replace(family, _frame=frame, notes=(*notes, *family.notes))),
             _by_column=by_column,
         )
 
@@ -217,7 +217,7 @@ def _of_column(
 ) -> tuple[Subgroups, dict[Hashable, _Fit]]:
     """With several contrasts, each level has a row for each, labelled (level, arm)."""
     arms, column, notes = plan.sample.arms, modifier.name, list(modifier.notes)
-    rows: dict[Hashable, dict[str, Any]] = {}
+    rows: dict[Any, dict[str, Any]] = {}
     fits: dict[Hashable, _Fit] = {}
     means = np.zeros(len(arms))  # of the arms, averaged over the levels
     for code, level in enumerate(levels):
