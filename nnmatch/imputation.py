@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -10,14 +11,15 @@ import pandas as pd
 from nnmatch.designs.options import OWN_WEIGHTS, DesignOptions
 from nnmatch.estimation.analysis import Analysis
 from nnmatch.estimation.options import EffectOptions
+from nnmatch.inputs.arms import RowCount
 from nnmatch.inputs.gaps import Gaps, describe_gaps
-from nnmatch.inputs.outcome import read_clusters, with_outcome
+from nnmatch.inputs.outcome import OutcomeRoles, read_clusters, read_outcome, with_outcome
 from nnmatch.inputs.rows import Rows
 from nnmatch.inputs.sample import Groups
 from nnmatch.inputs.study import Roles, Study, read_study
 from nnmatch.inputs.tables import is_distributed
 from nnmatch.learners.canonical import canonical_order
-from nnmatch.pipeline import Cache, Plan, checked_outcome, open_study, run
+from nnmatch.pipeline import Plan, open_study, run
 from nnmatch.support.arrays import Floats, Ints
 from nnmatch.support.choices import whole_number
 from nnmatch.support.errors import CovariateWarning
@@ -63,11 +65,18 @@ def run_imputed(
 ) -> list[Fits]:
     """What `run` gives in each of `count` copies; or once, if nothing is missing."""
     _refuse_unsupported(data, options)
-    # Reading the table with its gaps flagged finds any other mistake before the work starts.
+    # Reading the table with its gaps flagged finds most other mistakes before the work starts.
     study = open_study(data, replace(roles, missing="indicator"), runtime, options, effect)
+    plain = OutcomeRoles(event=effect.event)  # without a formula, which takes no gaps
     for name in outcomes:
-        checked_outcome(with_outcome(study, name, effect), name, effect, Cache())
-    gaps = study.gaps("adjust", list(dict.fromkeys(roles.covariates + roles.exact + effect.adjust)))
+        read_outcome(with_outcome(study, name, effect), name, plain)
+    gaps: dict[Hashable, RowCount] = {}
+    given = {
+        "covariates": roles.covariates + roles.exact,
+        "adjust": effect.adjust,
+    } | options.columns
+    for role, columns in given.items():
+        gaps |= study.gaps(role, list(dict.fromkeys(columns))) if columns else {}
 
     def analysed(table: pd.DataFrame, notes: Notes) -> Fits:
         return run(read_study(Rows(table, runtime), roles, notes), options, outcomes, effect)
@@ -75,7 +84,7 @@ def run_imputed(
     if not gaps:
         note = Note("imputed", "No covariate has gaps, so nothing was imputed.")
         return [analysed(study.rows.table, (note,))]
-    names, notes = _modelled_columns(study, effect, outcomes)
+    names, notes = _modelled_columns(study, [*chain(*given.values()), *outcomes])
     clusters = read_clusters(study, effect.cluster) if effect.cluster else None
     _check_gaps(study, gaps, names, clusters)
     notes = (*_imputed_notes(study, gaps, count), *notes)
@@ -114,9 +123,9 @@ def _completed(
     for random in np.random.default_rng(rows.runtime.random_state).spawn(count):
         weights = random.exponential(size=units.max() + 1)[units]
         donors = np.tile(np.arange(rows.n_input), (len(names), 1))
-        for own, chain in zip(by_arm, chains, strict=True):
+        for own, model in zip(by_arm, chains, strict=True):
             positions = rows.positions[own]
-            donors[:, positions] = positions[chain.donors(weights[own], random)]
+            donors[:, positions] = positions[model.donors(weights[own], random)]
         table = rows.table.copy(deep=False)
         for name in filled:
             table[name] = rows.table[name].array.take(donors[names.index(name)])
@@ -147,9 +156,7 @@ def _canonical(
     return order, [names[at] for at in arrangement.columns]
 
 
-def _modelled_columns(
-    study: Study, effect: EffectOptions, outcomes: Sequence[Hashable]
-) -> tuple[list[Hashable], Notes]:
+def _modelled_columns(study: Study, read: list[Hashable]) -> tuple[list[Hashable], Notes]:
     """All that the analysis reads, but no `exact` column with too many levels to fit."""
     roles, most = study.roles, min(len(study.sample) // _ROWS_PER_LEVEL, MAX_IMPUTED_LEVELS)
     left_out = [
@@ -157,7 +164,7 @@ def _modelled_columns(
         for name in roles.exact
         if name not in roles.covariates and len(study.rows.levels(name)[1]) > max(most, 2)
     ]
-    used = dict.fromkeys([*roles.columns[1:], *effect.adjust, *outcomes])
+    used = dict.fromkeys([*roles.columns[1:], *read])
     names = [name for name in used if name not in left_out]
     text = f"The imputations ignore {some(left_out)}, whose strata are too many to model."
     return names, (Note("unmodelled strata in imputation", text),) if left_out else ()
@@ -170,11 +177,12 @@ def _refuse_unsupported(data: Any, options: DesignOptions) -> None:
             f"{impute} is not available on a cluster; load the table into memory, or use "
             f"{setting('missing', 'drop')}."
         )
-    if options.scheme == OWN_WEIGHTS:
+    if options.scheme == OWN_WEIGHTS or options.propensity is not None:
+        own = "your own weights" if options.propensity is None else "your own propensity scores"
         raise ValueError(
-            f"Cannot use {impute} with your own weights: they cannot be made again in each "
-            f"completed copy. Name a {option('scheme')}, or impute and weight the copies yourself "
-            "and combine their effects with nnmatch.pool."
+            f"Cannot use {impute} with {own}: they cannot be made again in each completed copy. "
+            "Leave them out, or impute and analyse the copies yourself and combine their effects "
+            "with nnmatch.pool."
         )
 
 

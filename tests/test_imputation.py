@@ -176,6 +176,14 @@ def test_several_arms_and_outcomes(data):
     assert json.dumps(fits.to_dict())
 
 
+def test_pairs_formulas_and_calipers_take_imputed_columns(data):
+    options = {"replace": False, "n_matches": 1, "metric": "logit", "caliper": {"survey": 2}}
+    options |= {"propensity_model": "~ x1 + school", "outcome_model": "~ bs(x1, df=4) + region"}
+    fit = imputed(with_gaps(data, "x1", "survey", "school", "region"), **options)
+    assert_same(fit, nnmatch.pool([effect(table, **options) for table in tables(fit)]))
+    assert fit.curve("x1", [0])[0].std_error > fit.std_error
+
+
 def test_with_no_gaps_nothing_is_imputed(data):
     assert_same(imputed(data), effect(data))
 
@@ -203,6 +211,8 @@ def test_what_cannot_be_imputed_is_refused(data):
     roles = {"treatment": "d", "covariates": X, "outcome": "y", "missing": "impute"}
     with pytest.raises(ValueError, match="your own weights"):
         nnmatch.estimate_effect(holed, scheme="survey", **roles)
+    with pytest.raises(ValueError, match="your own propensity"):
+        nnmatch.estimate_effect(holed.assign(e=0.5), scheme="ipw", propensity="e", **roles)
     for design in (match, weight):
         with pytest.raises(ValueError, match=r"call nnmatch.estimate_effect\(data, outcome="):
             design(holed, missing="impute")
