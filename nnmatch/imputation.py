@@ -79,7 +79,8 @@ def run_imputed(
         gaps |= study.gaps(role, list(dict.fromkeys(columns))) if columns else {}
 
     def analysed(table: pd.DataFrame, notes: Notes) -> Fits:
-        return run(read_study(Rows(table, runtime), roles, notes), options, outcomes, effect)
+        rows = Rows(table, runtime).restricted(study.rows.on_input_rows(True, False))
+        return run(read_study(rows, roles, study.history + notes), options, outcomes, effect)
 
     if not gaps:
         note = Note("imputed", "No covariate has gaps, so nothing was imputed.")

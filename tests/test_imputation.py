@@ -184,6 +184,13 @@ def test_pairs_formulas_and_calipers_take_imputed_columns(data):
     assert fit.curve("x1", [0])[0].std_error > fit.std_error
 
 
+def test_rows_without_survey_weight_are_left_out_with_their_gaps(data):
+    data = with_gaps(data, "x1").assign(survey=data.survey * (data.school > 5))
+    fit = imputed(data, sample_weight="survey")
+    assert_same(fit, imputed(data[data.school > 5], sample_weight="survey"))
+    assert fit.to_dict()["n_input"] == len(data) and "sample weight of 0" in str(fit)
+
+
 def test_with_no_gaps_nothing_is_imputed(data):
     assert_same(imputed(data), effect(data))
 

@@ -348,8 +348,8 @@ def _compared(wholes: Sequence[_Whole], parts: Estimates) -> list[tuple[str, str
             continue
         centers, reason = parts.centers[at :: len(wholes)], None
         overall, averaged = alike([estimate.value, estimate.shown(average)])
-        whose = f"Arm {brief(arm)}'s" if wholes[1:] else "The"
-        text = f"{whose} overall effect is {overall}, and the subgroups together give {averaged}."
+        whole = f"The overall effect of {brief(arm)}" if wholes[1:] else "The overall effect"
+        text = f"{whole} is {overall}, and the subgroups together give {averaged}."
         if _lies_outside(average, centers):
             reason = "An odds ratio need not lie between those of its subgroups."
         is_far = abs(average - estimate.center) > _TOLERATED_GAP * estimate.std_error > 0
