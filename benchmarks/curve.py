@@ -54,11 +54,14 @@ def sample(rng, shape, n, options):
 
 def one_run(seed, shape, n, options):
     warnings.simplefilter("ignore", nnmatch.NnmatchWarning)
+    data = sample(np.random.default_rng(seed), shape, n, options)
+    reach = data.groupby("d").a.agg(["min", "max"])
+    at = AT[(reach["min"].max() <= AT) & (reach["max"].min() >= AT)]  # nearly always all of them
     curve = nnmatch.estimate_effect(
-        sample(np.random.default_rng(seed), shape, n, options), outcome="y", treatment="d",
-        covariates=["a", "b", "c"], n_jobs=1, check_overlap=False, **options,
-    ).curve("a", at=AT)  # fmt: skip
-    rows, true = curve.to_frame(), 1.5 if "scale" in options else SHAPES[shape](AT)
+        data, outcome="y", treatment="d", covariates=["a", "b", "c"], n_jobs=1,
+        check_overlap=False, **options,
+    ).curve("a", at=at)  # fmt: skip
+    rows, true = curve.to_frame(), 1.5 if "scale" in options else SHAPES[shape](at)
     return (
         ((rows.band_low <= true) & (true <= rows.band_high)).all(),
         ((rows.conf_low <= true) & (true <= rows.conf_high)).mean(),
