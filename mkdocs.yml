@@ -53,6 +53,8 @@ nav:
   - Tasks:
       - docs/matching.md
       - docs/arms-and-outcomes.md
+      - docs/missing-data.md
+      - docs/subgroups.md
       - docs/covariate-shift.md
       - docs/command-line.md
       - docs/clusters.md
