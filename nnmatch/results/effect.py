@@ -1,6 +1,6 @@
 """The object that `estimate_effect` returns for one outcome and two arms."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -99,7 +99,9 @@ class Effect(Inference):
     def _by(self, column: Any) -> Any:
         return subgroups(self.design, self._analysis, [self._contrast], column, self._like)
 
-    def curve(self, column: Any, at: Any = None, *, knots: int | None = None) -> Curve:
+    def curve(
+        self, column: Hashable | pd.Series, at: Any = None, *, knots: int | None = None
+    ) -> Curve:
         """The effect along a numeric column, with a band that covers it at all values at once.
 
         Parameters

@@ -144,7 +144,11 @@ class Pooled(Inference):
 
     @property
     def _title(self) -> str:
-        return str(getattr(self.imputations[0], "title", "Pooled estimate"))
+        first = self.imputations[0]
+        if isinstance(first, Effect):
+            treatment, outcome = first.design.study.roles.treatment, first._analysis.outcome.name
+            return f"{first.design.estimand} of {treatment} on {outcome}"
+        return str(getattr(first, "title", "Pooled estimate"))
 
     @property
     def _remark(self) -> str:
@@ -268,7 +272,7 @@ def _pooled(copies: Sequence[Any], complete_df: float | None) -> Any:
     first = copies[0]
     if isinstance(first, Family):
         return _pooled_family(copies, complete_df)
-    kind = PooledEffect if isinstance(first, Effect) else Pooled
+    kind = PooledEffect if type(first) is Effect else Pooled  # not, say, an effect on a quantile
     df = complete_df or min(map(_default_df, copies))
     return kind(tuple(copies), rubin([_estimate_of(copy) for copy in copies], df), complete_df)
 
@@ -292,7 +296,7 @@ def _pooled_family(copies: Sequence[Family], complete_df: float | None) -> Famil
     frame = pd.DataFrame(rows, index)
     notes: tuple[str, ...] = (f"Pooled over {len(copies)} imputations by Rubin's rules.",)
     parts: dict[str, Any] = {"_members": members, "_estimates": estimates, "_scale": first._scale}
-    if isinstance(first, ArmEffects):
+    if type(first) is ArmEffects:
         statistic, chance = estimates.wald_test(np.eye(len(members)))
         if np.isfinite(statistic):
             notes += (f"Test that all arms are equal: p = {number(chance, 2)}.",)
