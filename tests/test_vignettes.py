@@ -1,6 +1,7 @@
 """Every vignette runs, draws the figures that its page shows, and finds what it says."""
 
 import ast
+import os
 import re
 import runpy
 from pathlib import Path
@@ -28,6 +29,14 @@ def check_lalonde(found):
     assert round(benchmark) == 1794
     assert found["table"]["unadjusted"].estimate < -8000
     assert all(covers(found["table"][name], benchmark) for name in ("matching", "ipw", "entropy"))
+
+
+def check_pension(found):
+    income, quantiles = found["subgroups"]["income"], found["quantiles"]
+    assert covers(found["assets"], 8000)
+    assert income["highest"].conf_int()[0] > income["lowest"].conf_int()[1]
+    assert found["by_income"].p_value < 0.05
+    assert 0 < quantiles[0.5].estimate < found["assets"].estimate < quantiles[0.9].estimate
 
 
 def check_weighting_schemes(found):
@@ -59,6 +68,10 @@ def check_covariate_shift(found):
 
 @pytest.mark.parametrize("script", sorted(FOLDER.glob("*.py")), ids=lambda path: path.stem)
 def test_vignette(script, tmp_path, monkeypatch):
+    if script.stem == "pension":
+        if "NNMATCH_DATA" not in os.environ:
+            pytest.skip("NNMATCH_DATA does not name the folder with the 401(k) data")
+        monkeypatch.setenv("NNMATCH_DATA", os.path.abspath(os.environ["NNMATCH_DATA"]))
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("NNMATCH_QUICK", "1")
     try:
