@@ -20,6 +20,8 @@ class Projection:
     basis: Floats  # at every row; column-major
     weights: Floats  # 0 at the rows that it is not fitted on
     root: Floats  # root root' inverts the Gram matrix
+    # For a ridge: each penalty times its slope's prior spread, in units of the noise's.
+    shrinkage: Floats | None = None
 
     @classmethod
     def onto(cls, basis: Floats, weights: Floats, runtime: Runtime) -> "Projection":
@@ -46,6 +48,12 @@ class Projection:
     def moved(self, shortfall: Floats) -> Floats:
         """The weights on the outcomes that equal the weights `shortfall` on the predictions."""
         return self.weights * (self.basis @ self._solve(shortfall))
+
+    def bias_variance(self, shortfall: Floats) -> float:
+        """The mean squared bias from what a ridge leaves of `shortfall`, per unit of noise."""
+        if self.shrinkage is None:
+            return 0.0
+        return float(np.sum((self.shrinkage * self._solve(shortfall)) ** 2))
 
     def _solve(self, values: Floats) -> Floats:
         return self.root @ (dot(values, self.basis) @ self.root)  # type: ignore[no-any-return]
