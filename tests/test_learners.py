@@ -114,18 +114,17 @@ def test_curves_are_orthonormal_cubic_splines(rng):
 
 @pytest.mark.parametrize("folds", [None, np.arange(40) % 4])
 def test_held_out_ridge_equals_refitting(rng, folds):
-    features, probes = rng.normal(size=(2, 5, 40))
+    features = rng.normal(size=(5, 40))
     target, weights = features[1] + rng.normal(size=40), rng.uniform(0.5, 2, 40)
     ridge = GroupRidge(target, weights, SERIAL)
     ridge.add([1, 2], lambda rows: features[:3, rows])
     ridge.add([2], lambda rows: features[3:, rows])
     ridge.tune(3)
-    residuals, predictions = ridge.held_out(folds, lambda rows: probes[:, rows])
+    residuals = ridge.held_out(folds)
     for row, fold in enumerate(labels := np.arange(40) if folds is None else folds):
         kept = features * weights * (labels != fold)
         slopes = np.linalg.solve(kept @ features.T + np.diag(ridge.penalty), kept @ target)
         assert residuals[row] == pytest.approx(target[row] - slopes @ features[:, row], abs=1e-7)
-        assert predictions[row] == pytest.approx(slopes @ probes[:, row], abs=1e-7)
 
 
 @pytest.mark.parametrize("kind", [MLPClassifier, MLPRegressor])

@@ -8,6 +8,7 @@ from scipy.interpolate import BSpline
 from nnmatch.support.arrays import Floats, blocks
 from nnmatch.support.compiler import kernel
 
+MOST_SHAPES = 16
 _LINE, _TERMS = 4, 5  # a piece has the four powers of a cubic, then the line's coefficient
 
 

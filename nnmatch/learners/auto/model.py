@@ -1,90 +1,125 @@
 """The default outcome model: an adaptive ridge regression, then boosted trees on what it leaves.
 
-Its inputs are the covariates, their single index (if there is one) and the arm, in that order.
+Its columns are the covariates on their scales, their summaries and the arm, in that order.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property
 from itertools import combinations
 
 import numpy as np
 
+from nnmatch.learners.auto.additive import add_bends, add_lines
 from nnmatch.learners.auto.curves import Curves
+from nnmatch.learners.auto.outliers import beyond_the_tails, own_misfit
 from nnmatch.learners.auto.ridge import GroupRidge
-from nnmatch.learners.auto.screening import MOST_SHAPES
-from nnmatch.learners.auto.single_index import single_index
-from nnmatch.learners.auto.term_search import Model, grow
-from nnmatch.learners.auto.terms import Factor, Features, Term, rounded
+from nnmatch.learners.auto.scales import Scales, learn_curves
+from nnmatch.learners.auto.summaries import Index, Propensity, Summary, Tally
+from nnmatch.learners.auto.term_search import Regression, grow
+from nnmatch.learners.auto.terms import (
+    ARM,
+    Factor,
+    Features,
+    Term,
+    count_features,
+    involves_arm,
+    lines,
+)
 from nnmatch.learners.folds import N_FOLDS, deal_folds
 from nnmatch.learners.trees.boosting import Boosted, boost
 from nnmatch.support.arrays import Floats, Ints, effective_size, take_rows
 from nnmatch.support.runtime import SERIAL, Runtime
 
-_SEARCHED_COLUMNS, _PAIRED_COLUMNS, _MOST_FEATURES = 40, 14, 300
-_FOUND = slice(2, -3)  # the groups after intercepts and lines, and before the slight departures
+_SEARCHED_COLUMNS, _PAIRED_COLUMNS, _ROUNDS = 40, 14, 10
+_CLEAR_GAIN = 2.0  # standard errors by which the trees must lower the held-out loss
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """Some of the regression's terms, with the coefficient and the penalty of each feature."""
+
+    terms: list[Term]
+    coefficients: Floats
+    penalty: Floats
+
+    @classmethod
+    def of(cls, regression: Regression, with_arm: bool) -> "Part":
+        terms, ridge = regression.terms, regression.ridge
+        wanted = [involves_arm(term) == with_arm for term in terms]
+        kept = np.repeat(wanted, [count_features([term]) for term in terms])
+        chosen = [term for term, is_wanted in zip(terms, wanted, strict=True) if is_wanted]
+        return cls(chosen, ridge.coefficients[kept], ridge.penalty[kept])
 
 
 @dataclass(frozen=True, eq=False)
 class OutcomeModel:
-    index: Floats
+    scales: Scales
+    summaries: list[Summary]
     curves: list[Curves]
-    groups: list[list[Term]]
-    coefficients: Floats
-    penalty: Floats
-    trees: Boosted
+    shared: Part  # the terms without the arm
+    by_arm: Part
+    found: list[Term]  # by the search
+    trees: Boosted | None
     level: float
     scale: float
     bounds: tuple[float, float]
-    held_out: Floats  # by arm, at the training rows, from fits that did not see the row
+    fitted: Floats  # (arms, training rows)
+    held_out: Floats  # the same, less each row's own pull on the fit
 
     def predict(self, values: Floats) -> Floats:
-        """By arm, by row."""
+        """Both arms' means, as (arms, rows)."""
+        width = len(self.shared.coefficients)
+        parts = SERIAL.over_rows(lambda rows: self.evaluate(values[rows])[0], len(values), width)
+        return np.hstack(parts)
 
-        def means(rows: slice) -> Floats:
-            return self.means(values[rows], self.features(values[rows]))
+    def evaluate(self, values: Floats) -> tuple[Floats, Floats]:
+        """Both arms' means, and the features of the shared terms as (features, rows)."""
+        features = self._features(values)
+        shared = features.of(self.shared.terms, sized=True)
+        fits = self.shared.coefficients @ shared + _in_each_arm(self.by_arm, features)
+        if self.trees is not None:
+            fits += _trees_in_each_arm(self.trees, _tree_inputs(self.scales, features))
+        return (self.level + self.scale * fits).clip(*self.bounds), shared
 
-        return np.hstack(SERIAL.over_rows(means, len(values), len(self.coefficients)))
+    def shared_features(self, values: Floats) -> Floats:
+        return self._features(values).of(self.shared.terms, sized=True)
 
-    def features(self, values: Floats) -> list[Floats]:
-        """By arm, by feature, by row."""
-        terms = [term for group in self.groups for term in group]
-        control = Features(self.curves, list(_inputs(values, self.index, 0).T))
-        control.prepare(terms, SERIAL)
-        treated = control.with_arm(np.ones(len(values)))
-        return [arm.of(terms, sized=True) for arm in (control, treated)]
+    def _features(self, values: Floats) -> Features:
+        features = Features(self.curves, [*self.scales.columns(values), np.zeros(len(values))])
+        features.prepare(self._covariates_shapes, SERIAL)
+        features.columns[ARM:ARM] = [summary(features) for summary in self.summaries]
+        return features
 
-    def means(self, values: Floats, features: list[Floats]) -> Floats:
-        """By arm, by row."""
-        fits = np.array([self.coefficients @ arm for arm in features])
-        for arm in (0, 1) if self.trees.rounds else ():
-            fits[arm] += self.trees.predict(_inputs(values, self.index, arm))
-        return (self.level + self.scale * fits).clip(*self.bounds)
+    @cached_property
+    def _covariates_shapes(self) -> list[Term]:
+        """Finding each column's shapes all at once is quicker than finding them as needed."""
+        factors = {factor for term in self.shared.terms for factor in term}
+        return [(factor,) for factor in factors if factor.column < len(self.scales.curves)]
 
     def describe(self, names: Sequence[str]) -> str:
         """What the data chose, in words, given the covariates' names."""
-        names = [*names, *["a linear index"] * self.index.shape[1], "treatment"]
+        names = [names[j] for j in self.scales.sources]
+        names += [*(summary.name for summary in self.summaries), "treatment"]
         kinds: dict[str, dict[str, None]] = {"curves in": {}, "steps in": {}, "interactions": {}}
-        terms = [term for (term,) in self.groups[_FOUND]]
-        columns = [{factor.column for factor in term} for term in terms]
-        for term, used in zip(terms, columns, strict=True):
-            involved = [names[column] for column in used]
-            if len(used) > 1 and any(used < others for others in columns):
-                continue  # part of a larger product
-            if len(involved) > 1:
-                kinds["interactions"][" * ".join(sorted(involved))] = None
+        columns = [{names[factor.column] for factor in term} for term in self.found]
+        for term, used in zip(self.found, columns, strict=True):
+            label = " * ".join(sorted(used))
+            if len(used) > 1:
+                if not any(used < others for others in columns):  # part of a larger product
+                    kinds["interactions"][label] = None
             elif any(factor.is_step for factor in term):
-                kinds["steps in"][involved[0]] = None
+                kinds["steps in"][label] = None
             elif len(term) > 1 or term[0].last:
-                kinds["curves in"][involved[0]] = None
-        parts = [
-            f"{kind} {', '.join(list(found)[:4])}"
-            + f" and {len(found) - 4} more" * (len(found) > 4)
-            for kind, found in kinds.items()
-            if found
-        ]
-        trees = [f"boosted trees ({self.trees.rounds})"] * bool(self.trees.rounds)
-        return "auto: " + "; ".join(["linear with shrunken quadratic terms", *parts, *trees])
+                kinds["curves in"][label] = None
+        parts = ["linear with shrunken quadratic terms"]
+        for kind, labels in kinds.items():
+            if labels:
+                more = f" and {len(labels) - 4} more" if len(labels) > 4 else ""
+                parts.append(f"{kind} {', '.join(list(labels)[:4])}{more}")
+        if self.trees is not None:
+            parts.append(f"boosted trees ({self.trees.rounds})")
+        return "auto: " + "; ".join(parts)
 
 
 def learn_outcome(
@@ -98,107 +133,114 @@ def learn_outcome(
     """`values` are standardized, and their rows are in a random order."""
     level, scale = float(y.mean()), float(y.std())
     target, weights = (y - level) / (scale or 1), weights * effective_size(weights) / weights.sum()
+    scales = Scales.learn(values, runtime)
+    features = Features(
+        [*scales.curves, learn_curves(1.0 * arm)], [*scales.columns(values), 1.0 * arm]
+    )
+    regression = Regression(features, ridge := GroupRidge(target, weights, runtime))
+    summaries, found = _choose_terms(regression, scales, arm, clusters)
+
     folds = deal_folds(np.arange(len(y)), arm, N_FOLDS, clusters)
     blocks = None if clusters is None else folds
-    index = single_index(values, arm, target, weights, runtime)
-    inputs = _inputs(values, index, arm)
-    model, features = _linear_start(inputs, values.shape[1], target, weights, blocks, runtime)
-    _extend(model, features, values.shape[1], clusters)
-
-    ridge, flipped = model.ridge, features.with_arm(1 - inputs[:, -1])
-    residuals, _ = ridge.held_out(blocks)
+    left_out = ridge.held_out(blocks)
     is_continuous = ((y != y.min()) & (y != y.max())).any()
-    if not ridge.is_exact and is_continuous and (excess := _beyond_the_tails(residuals)).any():
+    if not ridge.is_exact and is_continuous and (excess := beyond_the_tails(left_out)).any():
         # A few huge outcomes would otherwise decide the penalties. The caller still sees them.
-        target = target - excess
-        ridge.target = target * ridge.root_weights
+        ridge.target = (target - excess) * ridge.root_weights
         ridge.tune(8)
-    flipped.prepare(model.terms, runtime)
-    residuals, other = ridge.held_out(blocks, partial(flipped.of, model.terms, sized=True))
-    trees = boost(inputs, residuals * (not ridge.is_exact), weights, folds, runtime)
-    own = target - residuals + trees.held_out
-    for fold in range(folds.max() + 1 if trees.rounds else 0):
-        out = folds == fold
-        other[out] += trees.predict(_inputs(take_rows(values, out), index, 1 - arm[out]), fold)
-    low, high = float(y.min()), float(y.max())
-    margin = (high - low) * is_continuous
-    bounds = (low - margin, high + margin) if not ridge.is_exact else (-np.inf, np.inf)
-    held_out = (level + scale * np.where(arm == np.arange(2)[:, None], own, other)).clip(*bounds)
+        left_out = ridge.held_out(blocks)
+    pull = left_out - ridge.residuals / ridge.root_weights
+
+    inputs = _tree_inputs(scales, features)
+    trees = None if ridge.is_exact else _helpful_trees(inputs, left_out, weights, folds, runtime)
+    shared, by_arm = Part.of(regression, False), Part.of(regression, True)
+    fits = _in_each_arm(by_arm, features)
+    fits += (ridge.target - ridge.residuals) / ridge.root_weights - np.choose(arm, fits)
+    if trees is not None:
+        for fold in range(folds.max() + 1):
+            out = folds == fold
+            fits[:, out] += _trees_in_each_arm(trees, take_rows(inputs, out), fold)
+    held_out = fits - pull
+    if clusters is None and not ridge.is_exact:
+        leverage = np.divide(pull, left_out, out=np.zeros(len(y)), where=left_out != 0)
+        fits += own_misfit(target - np.choose(arm, fits), pull, leverage)
+
+    margin = np.ptp(y) if is_continuous else 0.0
+    bounds = (-np.inf, np.inf) if ridge.is_exact else (y.min() - margin, y.max() + margin)
+    fitted, held_out = (level + scale * np.array([fits, held_out])).clip(*bounds)
     return OutcomeModel(
-        index,
-        features.curves,
-        model.groups,
-        ridge.coefficients,
-        ridge.penalty,
-        trees,
-        level,
-        scale,
-        bounds,
-        held_out,
-    )
+        scales, summaries, features.curves, shared, by_arm, found, trees,
+        level, scale, bounds, fitted, held_out,
+    )  # fmt: skip
 
 
-def _beyond_the_tails(residuals: Floats) -> Floats:
-    """The part of each residual beyond both 5 robust standard deviations and the largest 2%."""
-    typical, large = np.quantile(np.abs(residuals), [0.5, 0.98])
-    limit = max(5 * typical / 0.6745, large)
-    excess: Floats = residuals - residuals.clip(-limit, limit)
-    return excess
-
-
-def _inputs(values: Floats, index: Floats, arm: Ints | int) -> Floats:
-    return np.vstack([values.T, index.T @ values.T, np.full(len(values), arm)]).T
-
-
-def _linear_start(
-    inputs: Floats, p: int, target: Floats, weights: Floats, blocks: Ints | None, runtime: Runtime
-) -> tuple[Model, Features]:
-    """A linear model; on columns whose far outliers are pulled in, if that predicts better."""
-
-    def features_of(n_shapes: int, clipped: list[bool]) -> Features:
-        pairs = zip(inputs.T, clipped, strict=True)
-        curves = runtime.map(
-            lambda pair: Curves.learn(pair[0], n_shapes, pair[1]), pairs, inputs.size / 4
-        )
-        return Features(curves, list(inputs.T))
-
-    def fit(features: Features) -> Model:
-        model, arm = Model([], GroupRidge(target, weights, runtime)), Factor(inputs.shape[1] - 1)
-        model.add([[(), (arm,)], [(Factor(j),) for j in range(p)]], features)
-        model.ridge.tune(5)
-        return model
-
-    def error(model: Model) -> float:
-        return float(weights @ model.ridge.held_out(blocks)[0] ** 2)
-
-    n_shapes = int(np.clip(1.5 * len(target) ** 0.25, 4, MOST_SHAPES))
-    features = features_of(n_shapes, [True] * inputs.shape[1])
-    model = fit(features)
-    ends = zip(features.curves, inputs.min(axis=0), inputs.max(axis=0), strict=True)
-    is_whole = [curves.low <= low and high <= curves.high for curves, low, high in ends]
-    if all(is_whole) or error(model) <= error(other := fit(features_of(1, is_whole))):
-        return model, features
-    return other, features_of(n_shapes, is_whole)
-
-
-def _extend(model: Model, features: Features, p: int, clusters: Ints | None) -> None:
-    """Search for the few clear departures from a line, then allow many slight ones."""
-    ridge, n, width = model.ridge, features.n_rows, len(features.curves)
+def _choose_terms(
+    regression: Regression, scales: Scales, arm: Ints, clusters: Ints | None
+) -> tuple[list[Summary], list[Term]]:
+    """Search for the few clear departures from a line, and allow many slight ones."""
+    features, ridge, treatment = regression.features, regression.ridge, Factor(ARM)
+    columns = add_lines(regression, scales, [(), (treatment,)])
     if clusters is not None:
         ridge.allow_for_clusters(clusters)
-    residuals = ridge.residuals * ridge.root_weights
+    # Where whole clusters are treated, a propensity would learn them by heart.
+    propensity = (
+        None if clusters is not None else Propensity.learn(scales, features, arm, ridge.runtime)
+    )
+    index = Index.learn(regression, columns, arm)
+    learned = (index, Tally.learn(regression, columns), propensity)
+    summaries: list[Summary] = [summary for summary in learned if summary is not None]
+    for summary in summaries:
+        features.columns.insert(ARM, column := summary(features))
+        features.curves.insert(ARM, learn_curves(column))
+    summed = range(len(scales.curves), len(features.curves) - 1)
+    if propensity is not None:
+        regression.add([lines(summed[-1:])], 2)
+    add_bends(regression, columns, _SEARCHED_COLUMNS)
+    leading = columns[:_SEARCHED_COLUMNS]
+    found = grow(regression, [ARM, *summed, *leading], _ROUNDS)
 
-    def curvature(j: int) -> float:
-        return float(np.sum((features.curves[j](features.columns[j], 3)[1:] @ residuals / n) ** 2))
+    def shapes(j: int, first: int, last: int) -> Factor:
+        return Factor(j, first, min(last, len(features.curves[j]) - 1))
 
-    curving = ridge.runtime.map(curvature, range(p), n * p)
-    ranked = np.argsort(-rounded(ridge.coefficients[2:] ** 2 + curving + 1e-12), kind="stable")
-    columns = ranked[:_SEARCHED_COLUMNS].tolist()
-    room = len(ridge.gram) + min(_MOST_FEATURES, n // 5)
-    grow(model, features, [*range(width - 1, p - 1, -1), *columns], room)
-    slopes: list[Term] = [(Factor(j), Factor(width - 1)) for j in columns]
-    bends: list[Term] = [(Factor(j, 1, 1),) for j in columns if len(features.curves[j]) > 1]
-    pairs = combinations(sorted(columns[:_PAIRED_COLUMNS]), 2)
-    products: list[Term] = [(Factor(j), Factor(k)) for j, k in pairs]
-    model.add([slopes, bends, products], features)
-    ridge.tune(6)
+    pairs = combinations(sorted(leading[:_PAIRED_COLUMNS]), 2)
+    slight: list[list[Term]] = [
+        [(treatment, Factor(j)) for j in leading],
+        [(Factor(j), Factor(k)) for j, k in pairs],
+        [(shapes(j, 1, 3),) for j in summed if len(features.curves[j]) > 1],
+        [(treatment, shapes(j, 0, 1)) for j in summed],
+    ]
+    if index is not None:  # unlike a spline's first shapes, its powers steepen in the tails
+        slight.append([(Factor(summed[0]),) * power for power in (2, 3)])
+    regression.add(slight, 6)
+    return summaries, found
+
+
+def _in_each_arm(part: Part, features: Features) -> Floats:
+    fits = np.empty((2, features.n_rows))
+    for arm in (0, 1):
+        features.set_arm(arm)
+        fits[arm] = features.combined(part.terms, part.coefficients)
+    return fits
+
+
+def _tree_inputs(scales: Scales, features: Features) -> Floats:
+    """Trees need each covariate on one scale only."""
+    columns = features.columns
+    return np.array([*columns[: scales.n_covariates], *columns[len(scales.curves) :]]).T
+
+
+def _helpful_trees(
+    inputs: Floats, residuals: Floats, weights: Floats, folds: Ints, runtime: Runtime
+) -> Boosted | None:
+    """A gain that chance could give would only make the estimate depend on the seed."""
+    trees = boost(inputs, residuals, weights, folds, runtime)
+    gains = weights * (residuals**2 - (residuals - trees.held_out) ** 2)
+    return trees if gains.sum() > _CLEAR_GAIN * np.linalg.norm(gains) else None
+
+
+def _trees_in_each_arm(trees: Boosted, inputs: Floats, fold: int | None = None) -> Floats:
+    fits = np.empty((2, len(inputs)))
+    for arm in (0, 1):
+        inputs[:, ARM] = arm
+        fits[arm] = trees.predict(inputs, fold)
+    return fits

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from nnmatch.learners.gram import gram_matrix
 from nnmatch.support.arrays import Floats, Ints
@@ -86,36 +86,26 @@ class GroupRidge:
     def is_exact(self) -> bool:
         return bool(np.mean(self.residuals**2) < 100 * _EXACT)
 
-    def held_out(self, folds: Ints | None, probes: Source | None = None) -> tuple[Floats, Floats]:
-        """Each row's residual when it, or its fold, is left out of the fit.
+    def leverage(self) -> Floats:
+        """The share of each row's own outcome in its fitted value."""
 
-        Also that fit's prediction at the row's `probes` (other features, unweighted).
-        """
-        shifts = None if folds is None else self._shifts(folds)
-        residuals, predictions = self.residuals.copy(), np.zeros(len(self.target))
+        def norms(rows: slice) -> Floats:
+            # The inverse itself would lose a leverage near 1.
+            turned = blas.dtrmm(1.0, self.root, self.features[:, rows].T, 1, 1, 1)
+            return np.einsum("ij,ij->i", turned, turned)  # type: ignore[no-any-return]
 
-        def leave_out(rows: slice) -> None:
-            features = self.features[:, rows]
-            if shifts is None:
-                turned = self.root @ features  # the inverse itself would lose a leverage near 1
-                residuals[rows] /= np.maximum(1 - np.einsum("ji,ji->i", turned, turned), 1e-9)
-                shift = turned if probes is None else self.root.T @ turned * residuals[rows]
-            else:
-                shift = shifts.take(folds[rows], axis=1)  # type: ignore[index]
-                residuals[rows] += np.einsum("ji,ji->i", shift, features)
-            if probes is not None:
-                other = probes(rows)
-                predictions[rows] = self.coefficients @ other - np.einsum("ji,ji->i", shift, other)
+        parts = self.runtime.over_rows(norms, len(self.target), len(self.gram))
+        return np.minimum(np.concatenate(parts), 1 - 1e-9)  # type: ignore[no-any-return]
 
-        self.runtime.over_rows(leave_out, len(self.target), len(self.gram))
-        return residuals / self.root_weights, predictions
-
-    def _shifts(self, folds: Ints) -> Floats:
-        """By feature, by fold: how far the coefficients fall when the fold is left out."""
-        shifts = []
+    def held_out(self, folds: Ints | None) -> Floats:
+        """Each row's residual when it, or its fold, is left out of the fit."""
+        if folds is None:
+            return self.residuals / (1 - self.leverage()) / self.root_weights
+        residuals = self.residuals.copy()
         for fold in range(folds.max() + 1):
             out = 1.0 * (folds == fold)
             own = self.root @ gram_matrix(self.features.T, out, self.runtime) @ self.root.T
             moment = self.root @ (self.features @ (out * self.residuals))
-            shifts.append(np.linalg.solve((1 + 1e-9) * np.eye(len(own)) - own, moment) @ self.root)
-        return np.array(shifts).T
+            shift = np.linalg.solve((1 + 1e-9) * np.eye(len(own)) - own, moment) @ self.root
+            residuals += out * (shift @ self.features)
+        return residuals / self.root_weights

@@ -5,12 +5,12 @@ from functools import partial, reduce
 import numpy as np
 from scipy import sparse
 
+from nnmatch.learners.auto.curves import MOST_SHAPES
 from nnmatch.learners.auto.terms import Factor, Features, Term, rounded
 from nnmatch.learners.trees.binning import Binning
 from nnmatch.support.arrays import Floats, Ints, blocks
 from nnmatch.support.runtime import SERIAL, Runtime
 
-MOST_SHAPES = 16
 _SEARCHED_SHAPES, _STEP_BINS, _SHORTLIST = 3, 256, 30
 _TRIPLE_COLUMNS, _TRIPLE_ROWS = 22, 10_000
 

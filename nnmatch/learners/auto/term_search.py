@@ -4,42 +4,49 @@ Each round scores every product of a term already in use with a shape or a step 
 and keeps the few whose evidence no search of noise would find.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, partial
 from itertools import combinations
 
 import numpy as np
 
+from nnmatch.learners.auto.curves import MOST_SHAPES
 from nnmatch.learners.auto.ridge import GroupRidge
-from nnmatch.learners.auto.screening import MOST_SHAPES, Screen
-from nnmatch.learners.auto.terms import Factor, Features, Term, count_features, rounded
+from nnmatch.learners.auto.screening import Screen
+from nnmatch.learners.auto.terms import Factor, Features, Term, count_features, lines, rounded
 from nnmatch.support.arrays import Floats
 
 _PRODUCT_SHAPES, _PARENTS, _PER_ROUND = 5, 24, 6
-_MOST_FACTORS, _ROUNDS = 3, 10
+_MOST_FACTORS, _MOST_FEATURES = 3, 300
 
 
 @dataclass(frozen=True)
-class Model:
-    groups: list[list[Term]]  # terms whose coefficients share a prior
+class Regression:
+    features: Features
     ridge: GroupRidge
+    groups: list[list[Term]] = field(default_factory=list)  # terms that share a prior
 
     @property
     def terms(self) -> list[Term]:
         return [term for group in self.groups for term in group]
 
-    def add(self, groups: list[list[Term]], features: Features) -> None:
+    def add(self, groups: list[list[Term]], iterations: int) -> None:
+        """Add terms, and tune all the penalties again."""
         self.groups.extend(groups)
         terms = [term for group in groups for term in group]
-        features.prepare(terms, self.ridge.runtime)
-        self.ridge.add(list(map(count_features, groups)), partial(features.of, terms, sized=True))
+        self.features.prepare(terms, self.ridge.runtime)
+        values = partial(self.features.of, terms, sized=True)
+        self.ridge.add(list(map(count_features, groups)), values)
+        self.ridge.tune(iterations)
 
 
-def grow(model: Model, features: Features, columns: list[int], most_features: int) -> None:
-    """Add terms in these columns to a tuned model."""
-    ridge = model.ridge
+def grow(model: Regression, columns: list[int], rounds: int) -> list[Term]:
+    """Add terms in these columns, and return them."""
+    ridge, features = model.ridge, model.features
+    most_features = len(ridge.gram) + min(_MOST_FEATURES, features.n_rows // 5)
     screen = Screen(features, columns, ridge.runtime)
-    for _ in range(_ROUNDS):
+    found: list[Term] = []
+    for _ in range(rounds):
         if ridge.is_exact or len(ridge.gram) >= most_features:
             break
         parents = _parents(model, columns)
@@ -54,11 +61,12 @@ def grow(model: Model, features: Features, columns: list[int], most_features: in
         )
         if not family:
             break
-        model.add([[term] for term in family], features)
-        ridge.tune(3)
+        model.add([[term] for term in family], 3)
+        found += family
+    return found
 
 
-def _parents(model: Model, columns: list[int]) -> list[Term]:
+def _parents(model: Regression, columns: list[int]) -> list[Term]:
     """The constant, the strongest single features in use, and the lines of the leading columns."""
     ridge = model.ridge
     strength = np.bincount(ridge.group, ridge.coefficients**2).astype(np.float64)
@@ -69,8 +77,7 @@ def _parents(model: Model, columns: list[int]) -> list[Term]:
         and len(model.groups[g][0]) < _MOST_FACTORS
         and all(f.first == f.last for f in model.groups[g][0])
     ]
-    lines: list[Term] = [(Factor(j),) for j in columns[: _PARENTS // 2]]
-    return list(dict.fromkeys([(), *lines, *singles]))[:_PARENTS]
+    return list(dict.fromkeys([(), *lines(columns[: _PARENTS // 2]), *singles]))[:_PARENTS]
 
 
 def _confirm(

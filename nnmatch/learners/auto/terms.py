@@ -8,7 +8,7 @@ import numpy as np
 
 from nnmatch.learners.auto.curves import Curves
 from nnmatch.support.arrays import Floats
-from nnmatch.support.runtime import Runtime
+from nnmatch.support.runtime import SERIAL, Runtime
 
 _ROUGHNESS = 1.5  # a curve's k-th shape is expected to be k^-1.5 times the size of its first
 
@@ -27,6 +27,11 @@ class Factor(NamedTuple):
 
 
 Term = tuple[Factor, ...]  # a product; the empty one is the constant
+ARM = -1  # the last column
+
+
+def lines(columns: Iterable[int]) -> list[Term]:
+    return [(Factor(j),) for j in columns]
 
 
 class Features:
@@ -36,13 +41,9 @@ class Features:
         self.curves, self.columns, self.n_rows = curves, columns, len(columns[-1])
         self._shapes: dict[int, Floats] = {}
 
-    def with_arm(self, arm: Floats) -> "Features":
-        """The same rows with another last column."""
-        other = Features(self.curves, [*self.columns[:-1], arm])
-        other._shapes = {
-            j: shapes for j, shapes in self._shapes.items() if j < len(self.curves) - 1
-        }
-        return other
+    def set_arm(self, arm: int) -> None:
+        self.columns[ARM] = np.full(self.n_rows, float(arm))
+        self._shapes.pop(ARM, None)
 
     def shapes(self, column: int, count: int) -> Floats:
         """A column's first shapes, or all that it has. They are kept for later."""
@@ -68,6 +69,16 @@ class Features:
                 out *= size[:, None]
         return values
 
+    def combined(self, terms: Sequence[Term], coefficients: Floats) -> Floats:
+        """The sum of the sized features, each times its coefficient."""
+        self.prepare(terms, SERIAL)
+        parts = SERIAL.over_rows(
+            lambda rows: coefficients @ self.of(terms, rows, sized=True),
+            self.n_rows,
+            len(coefficients),
+        )
+        return np.concatenate(parts)
+
     def _write(self, term: Term, rows: slice, out: Floats) -> None:
         if len(term) < 2:
             out[:] = self._factor(term[0], rows) if term else 1
@@ -80,6 +91,10 @@ class Features:
         if factor.is_step:
             return 2.0 * (self.columns[factor.column][None, rows] > factor.threshold) - 1
         return self.shapes(factor.column, factor.last + 1)[factor.first :, rows]
+
+
+def involves_arm(term: Term) -> bool:
+    return any(factor.column == ARM for factor in term)
 
 
 def count_features(terms: Iterable[Term]) -> int:
