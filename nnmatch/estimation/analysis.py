@@ -13,6 +13,7 @@ from nnmatch.estimation.options import EffectOptions
 from nnmatch.estimation.scales import is_defined, linked
 from nnmatch.estimation.scores import score
 from nnmatch.estimation.small_samples import WeightSums, few_clusters, few_events, few_units
+from nnmatch.estimation.unseen_error import with_unseen_error
 from nnmatch.estimation.variance import Scored, arm_covariance, arm_influence
 from nnmatch.inputs.arms import Arms, Estimand
 from nnmatch.inputs.outcome import Outcome
@@ -168,6 +169,8 @@ def analyse(
     scored = Scored(sample, estimand, weighting, outcome, options, fit, scores)
     influence = arm_influence(scored)
     covariance = arm_covariance(scored, influence, modelled_arms(estimand, outcome, options))
+    if options.variance == "auto":
+        covariance = with_unseen_error(covariance, arms, fit, scores, is_binary=outcome.is_binary)
     covariance, cautions = _for_small_samples(covariance, scored, weights)
     return Analysis(
         arms=arms,
