@@ -43,7 +43,7 @@ class OverlapCheck:
         }
         return cls(examined, drawn, supports)
 
-    def shares(self, target: Floats) -> dict[int, float]:
+    def shares(self, target: Floats, with_beyond: bool = True) -> dict[int, float]:
         """For each classifier: the share of a population that has no comparable units."""
         sample = self.examined
         if self.drawn is not None:
@@ -52,14 +52,17 @@ class OverlapCheck:
             # The check examines only some of any equal rows, so they pool their survey weights.
             cells = np.vstack([sample.covariates.values.T, sample.arms.codes, sample.strata.codes])
             target = mean_over_equal_rows(target, cells.T)
-        return {arm: each.share(target, self._groups) for arm, each in self.supports.items()}
+        return {
+            arm: each.share(target, self._groups, with_beyond=with_beyond)
+            for arm, each in self.supports.items()
+        }
 
     def rows(self) -> tuple[Floats, Bools]:
         """Each arm's chance, of shape (arms, rows); and the rows that lack comparable units."""
         chances, unsupported = [], np.zeros(len(self.examined), bool)
         for support in self.supports.values():
-            chances.append(support.propensity(self.examined.runtime))
-            lacking = support.is_unsupported(chances[-1], support.group)
+            chance, lacking = support.rows(self.examined.runtime)
+            chances.append(chance)
             unsupported |= lacking & np.isin(support.group, self._groups)
         return np.array(chances if chances[1:] else [1 - chances[0], chances[0]]), unsupported
 
@@ -71,10 +74,10 @@ class OverlapCheck:
             remedy = (
                 f"tighter {option('trim')} bounds or a flexible {option('propensity_model', '')}"
             )
-        notes = []
+        notes, unsupported = [], self.shares(target, with_beyond=False)
         for arm, share in self.shares(target).items():
             support, arms = self.supports[arm], self.examined.arms
-            if (verdict := support.verdict(share)) == "fine":
+            if (verdict := support.verdict(unsupported[arm])) == "fine":
                 continue
             where = "the other arm" if len(arms) == 2 else arms.title(arm)
             finding = (

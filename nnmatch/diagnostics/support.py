@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.optimize import isotonic_regression
@@ -16,13 +17,16 @@ from nnmatch.support.runtime import Runtime
 
 _ROWS_PER_GROUP = 2000
 REFUSED_SHARE, WARNED_SHARE = 0.4, 0.1
+_FEWEST_COMPARABLE = 4
 
 
 @dataclass(frozen=True)
 class Support:
     """P(group 1 | x), estimated on a bounded sample and calibrated to the groups' real sizes.
 
-    A unit is unsupported when P(the other group | x) < min(0.02, that group's share / 10).
+    A unit is unsupported when P(the other group | x) < min(0.02, that group's share / 10). It
+    is beyond the other group when that chance is below a quarter of the share, and hardly any of
+    that group's units are as extreme. Either way its result is extrapolated.
     """
 
     covariates: Covariates
@@ -59,35 +63,60 @@ class Support:
         chance = isotonic_regression(np.bincount(level, stands_for * label) / mass, weights=mass).x
         return cls(covariates, group, sizes, arrange, classifier, examined, chance[level])
 
-    def propensity(self, runtime: Runtime) -> Floats:
-        """The calibrated P(group 1 | x) of every row."""
+    def rows(self, runtime: Runtime) -> tuple[Floats, Bools]:
+        """The calibrated P(group 1 | x) of every row, and whether the row is extrapolated."""
         if (classifier := self.classifier) is None:
-            return np.full(len(self.group), self.chance[0])
+            return np.full(len(self.group), self.chance[0]), np.zeros(len(self.group), bool)
         rising, values = np.argsort(classifier.held_out), self.covariates.standardized
         # Only the corners of the calibration's steps matter, and they are few.
         is_step = np.diff(self.chance[rising]) != 0
         corners = rising[np.append(True, is_step) | np.append(is_step, True)]
 
-        def calibrated(rows: slice) -> Floats:
-            logits = classifier.predict(self.arrange(values[rows]))
-            return np.asarray(np.interp(logits, classifier.held_out[corners], self.chance[corners]))
+        def predict(rows: slice) -> Floats:
+            smooth = classifier.smooth(arranged := self.arrange(values[rows]))
+            return np.array([smooth, smooth + classifier.trees.predict(arranged)])
 
-        chance: Floats = np.concatenate(runtime.over_rows(calibrated, *values.shape))
+        smooth, logits = np.hstack(runtime.over_rows(predict, *values.shape))
+        chance = np.interp(logits, classifier.held_out[corners], self.chance[corners])
         chance[self.examined] = self.chance
-        return chance
+        is_beyond = self._is_beyond(smooth, chance, self.group)
+        return chance, self._is_unsupported(chance, self.group) | is_beyond
 
-    def is_unsupported(self, chance: Floats, group: Ints) -> Bools:
-        floor = np.minimum(0.02, self.sizes[::-1] / self.sizes.sum() / 10)
-        unsupported: Bools = np.where(group == 1, 1 - chance, chance) < floor[group]
-        return unsupported
-
-    def share(self, target: Floats, groups: tuple[int, ...] = (0, 1)) -> float:
+    def share(
+        self, target: Floats, groups: tuple[int, ...] = (0, 1), *, with_beyond: bool = False
+    ) -> float:
         """The share of a population, given as a weight per row, that is unsupported in `groups`."""
         group = self.group[self.examined]
         weights = target[self.examined] * (self.sizes / np.bincount(group))[group]
         total = weights.sum()
         weights *= np.isin(group, groups)
-        return float(weights @ self.is_unsupported(self.chance, group) / total) if total else 0.0
+        lacking = self._is_unsupported(self.chance, group)
+        if with_beyond and self.classifier is not None:
+            lacking |= self._is_beyond(self._smooth_logits, self.chance, group)
+        return float(weights @ lacking / total) if total else 0.0
+
+    def _is_unsupported(self, chance: Floats, group: Ints) -> Bools:
+        floor = np.minimum(0.02, self.sizes[::-1] / self.sizes.sum() / 10)
+        unsupported: Bools = np.where(group == 1, 1 - chance, chance) < floor[group]
+        return unsupported
+
+    @cached_property
+    def _smooth_logits(self) -> Floats:
+        """At the examined rows. The trees would make the last few places a matter of the seed."""
+        assert self.classifier is not None
+        values = take_rows(self.covariates.standardized, self.examined)
+        return self.classifier.smooth(self.arrange(values))
+
+    def _is_beyond(self, logits: Floats, chance: Floats, group: Ints) -> Bools:
+        beyond = np.zeros(len(group), bool)
+        for own, side, others_chance in ((0, -1, chance), (1, 1, 1 - chance)):
+            others = side * self._smooth_logits[self.group[self.examined] != own]
+            # In a long table an examined row stands for many, and the rule above is enough.
+            if rank := round(_FEWEST_COMPARABLE * len(others) / self.sizes[1 - own]):
+                last = np.sort(others)[-rank:][0]
+                is_rare = others_chance < self.sizes[1 - own] / self.sizes.sum() / 4
+                beyond |= (group == own) & is_rare & (side * logits > last + 1e-7)
+        return beyond
 
     def verdict(self, share: float) -> str:
         """One of "refuse", "warn" and "fine". A small group can miss a region by chance."""

@@ -26,7 +26,11 @@ class Classifier:
     units: Units | None  # which the folds kept whole
 
     def predict(self, values: Floats) -> Floats:
-        return _basis(values, self.squared) @ self.coefficients + self.trees.predict(values)
+        return self.smooth(values) + self.trees.predict(values)
+
+    def smooth(self, values: Floats) -> Floats:
+        """The logits without the trees."""
+        return _basis(values, self.squared) @ self.coefficients
 
 
 def fit_classifier(values: Floats, label: Ints, runtime: Runtime) -> Classifier:
