@@ -5,7 +5,11 @@ import pandas as pd
 import pytest
 
 import nnmatch
-from benchmarks import designs
+from benchmarks import designs, hard_studies
+from nnmatch.learners.auto.model import learn_outcome
+from nnmatch.learners.least_squares import Projection
+from nnmatch.support.arrays import whitener
+from nnmatch.support.runtime import SERIAL
 
 pytestmark = pytest.mark.filterwarnings("ignore::nnmatch.NnmatchWarning")
 
@@ -141,3 +145,84 @@ def test_one_dominant_survey_weight_cannot_erase_the_standard_error(plain):
         )
         design = nnmatch.match(data, treatment="d", covariates=[0, 1, 2], sample_weight="w")
         assert design.estimate_effect("y", outcome_model="linear").std_error > 0.05
+
+
+def hard_fits(study, runs, **options):
+    """The errors and standard errors of the default call."""
+    for run in range(runs):
+        drawn = study(np.random.default_rng(run), **options)
+        result = nnmatch.estimate_effect(
+            drawn.x.assign(d=drawn.treated, y=drawn.y), outcome="y", treatment="d",
+            covariates=list(drawn.x), estimand=drawn.estimand, check_overlap=False, n_jobs=1,
+        )  # fmt: skip
+        yield result.estimate - drawn.truth, result.std_error
+
+
+@pytest.mark.parametrize(
+    ("study", "runs"),
+    [
+        (hard_studies.skewed_markers, 4),
+        (hard_studies.four_of_six, 2),
+        (hard_studies.many_bends, 2),
+        (hard_studies.thin_tails, 20),
+        (hard_studies.small_clinics, 10),
+    ],
+)
+def test_hard_studies_have_no_clear_bias(study, runs):
+    errors, std_errors = np.array(list(hard_fits(study, runs))).T
+    assert abs(errors.mean()) < 3 * std_errors.mean() / runs**0.5
+
+
+def test_the_interval_holds_for_amounts_that_are_nearly_always_0():
+    errors, std_errors = np.array(list(hard_fits(hard_studies.rare_spending, 40, n=3000))).T
+    assert np.mean(np.abs(errors) < 1.96 * std_errors) > 0.87
+
+
+def test_a_rule_on_thresholds_is_learned():
+    rng = np.random.default_rng(0)
+    x, arm = np.asfortranarray(rng.normal(size=(12_000, 7))), np.arange(6000) % 2
+    mean = 3.0 * ((x[:, :5] > 0.4).sum(axis=1) >= 3)
+    model = learn_outcome(x[:6000], arm, mean[:6000] + rng.normal(size=6000), np.ones(6000), SERIAL)
+    assert "tally" in model.describe(list("abcdefg"))
+    assert np.mean((model.predict(x[6000:]) - mean[6000:]) ** 2) < 0.06 * mean.var()
+
+
+def test_new_rows_are_predicted_as_the_training_rows_were(plain):
+    x, d, noise, _ = plain
+    x = np.asfortranarray(np.column_stack([np.exp(2 * x[:, 0]) / 20, x[:, 1:]]))
+    y = np.log(x[:, 0]) + x[:, 1] * x[:, 2] + d * x[:, 1] + noise
+    model = learn_outcome(x, d, y, np.ones(600), SERIAL)
+    assert model.scales.scores and model.scales.whole and model.trees is None
+    # They differ by each row's own pull, which is the same in both arms.
+    gaps = model.predict(x) - model.held_out
+    assert gaps[0] == pytest.approx(gaps[1], abs=1e-9)
+    assert np.abs(gaps).mean() < 0.1
+
+
+@pytest.mark.parametrize("arm", [0, 1])
+def test_one_huge_row_does_not_decide_the_effect(plain, arm):
+    x, d, noise, _ = plain
+    x = np.exp(x)
+    y = x[:, 0] * (1 + 0.3 * x[:, 1]) + d + noise
+    clean = fit(x, d, y, estimand="ATT")
+    x[arm, 0], y[arm] = 5000, 0
+    assert abs(fit(x, d, y, estimand="ATT").estimate - clean.estimate) < 3 * clean.std_error
+
+
+def test_the_bias_variance_is_that_of_slopes_drawn_from_the_prior():
+    rng = np.random.default_rng(0)
+    basis, own, shortfall = rng.normal(size=(30, 4)), 1.0 * (np.arange(30) < 9), rng.normal(size=30)
+    penalty, spreads = np.array([0, 2, 5, 9.0]), np.array([3, 1, 0.5, 0.2])
+    root = whitener(basis.T * own @ basis + np.diag(penalty))
+    ridge = Projection(basis, own, root, penalty * spreads)
+    surfaces = basis @ (spreads[:, None] * rng.normal(size=(4, 20_000)))
+    biases = (ridge.moved(shortfall) - shortfall) @ surfaces
+    assert ridge.bias_variance(shortfall) == pytest.approx(np.mean(biases**2), rel=0.04)
+
+
+def test_units_beyond_the_last_few_controls_count_as_extrapolated():
+    rng = np.random.default_rng(0)
+    x = np.concatenate([rng.uniform(0, 1, 1120), rng.uniform(1, 2, 80), np.linspace(1, 1.5, 4)])
+    table = pd.DataFrame({"x": x, "d": (np.arange(1204) >= 1000) & (np.arange(1204) < 1200)})
+    design = nnmatch.match(table, treatment="d", covariates=["x"], estimand="ATT")
+    assert design.overlap().extrapolated_share == pytest.approx(0.4, abs=0.06)
