@@ -33,14 +33,18 @@ BENCHMARKS = {
 }
 
 
-def default(instance):
-    """The estimate, its limits, and CPU seconds."""
+def default(instance, check_overlap=True):
+    """The estimate, its limits, and CPU seconds. A refused instance is scored all the same."""
     table, start = instance.x.assign(d=instance.treated, y=instance.y), time.process_time()
-    with warnings.catch_warnings(action="ignore"):
-        fit = nnmatch.estimate_effect(
-            table, outcome="y", treatment="d", covariates=list(instance.x),
-            estimand=instance.estimand, sample_effect=instance.in_sample, n_jobs=1,
-        )  # fmt: skip
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            fit = nnmatch.estimate_effect(
+                table, outcome="y", treatment="d", covariates=list(instance.x), n_jobs=1,
+                estimand=instance.estimand, sample_effect=instance.in_sample,
+                check_overlap=check_overlap,
+            )  # fmt: skip
+    except nnmatch.OverlapError:
+        return default(instance, check_overlap=False)
     return fit.estimate, *fit.conf_int(), time.process_time() - start
 
 

@@ -28,10 +28,12 @@ from nnmatch.learners.auto.terms import (
 )
 from nnmatch.learners.folds import N_FOLDS, deal_folds
 from nnmatch.learners.trees.boosting import Boosted, boost
+from nnmatch.learners.units import assigned_together
 from nnmatch.support.arrays import Floats, Ints, effective_size, take_rows
 from nnmatch.support.runtime import SERIAL, Runtime
 
 _SEARCHED_COLUMNS, _PAIRED_COLUMNS, _ROUNDS = 40, 14, 10
+_ROWS_FOR_GROUPS = 4000
 _CLEAR_GAIN = 2.0  # standard errors by which the trees must lower the held-out loss
 
 
@@ -163,7 +165,7 @@ def learn_outcome(
     held_out = fits - pull
     if clusters is None and not ridge.is_exact:
         leverage = np.divide(pull, left_out, out=np.zeros(len(y)), where=left_out != 0)
-        fits += own_misfit(target - np.choose(arm, fits), pull, leverage)
+        fits += own_misfit(target - np.choose(arm, fits), pull, leverage, arm)
 
     margin = np.ptp(y) if is_continuous else 0.0
     bounds = (-np.inf, np.inf) if ridge.is_exact else (y.min() - margin, y.max() + margin)
@@ -182,10 +184,11 @@ def _choose_terms(
     columns = add_lines(regression, scales, [(), (treatment,)])
     if clusters is not None:
         ridge.allow_for_clusters(clusters)
-    # Where whole clusters are treated, a propensity would learn them by heart.
-    propensity = (
-        None if clusters is not None else Propensity.learn(scales, features, arm, ridge.runtime)
-    )
+    first = np.array([column[:_ROWS_FOR_GROUPS] for column in features.columns[:ARM]]).T
+    propensity = None
+    # Where whole groups are treated, a propensity would learn them by heart.
+    if clusters is None and first.size and not assigned_together(first, arm[:_ROWS_FOR_GROUPS]):
+        propensity = Propensity.learn(scales, features, arm, ridge.runtime)
     index = Index.learn(regression, columns, arm)
     learned = (index, Tally.learn(regression, columns), propensity)
     summaries: list[Summary] = [summary for summary in learned if summary is not None]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nnmatch.support.arrays import Floats
+from nnmatch.support.arrays import Floats, Ints
 
 _INFLATIONS = 2.0 ** np.arange(8)
 
@@ -15,7 +15,7 @@ def beyond_the_tails(residuals: Floats) -> Floats:
     return excess
 
 
-def own_misfit(residuals: Floats, pull: Floats, leverage: Floats) -> Floats:
+def own_misfit(residuals: Floats, pull: Floats, leverage: Floats, arm: Ints) -> Floats:
     """The part of each residual that is the model's failure at that row, and so in both arms.
 
     Were the model right, a left-out residual would have a variance of 1 + h / (1 - h), at
@@ -29,5 +29,9 @@ def own_misfit(residuals: Floats, pull: Floats, leverage: Floats) -> Floats:
         return float(np.log(np.mean(squares / variances)) + np.log(variances).mean())
 
     variances = min((1 + inflation * odds for inflation in _INFLATIONS), key=deviance)
-    kept = np.minimum(np.median(variances) / variances * (1 + odds), 1)
-    return (1 - kept) * residuals  # type: ignore[no-any-return]
+    misfit = np.zeros(len(arm))
+    # Every row of a small arm has a high leverage, and an arm's mean residual is no row's own.
+    for own in (arm == side for side in np.unique(arm)):
+        kept = np.minimum(np.median(variances[own]) / variances[own] * (1 + odds[own]), 1)
+        misfit[own] = (1 - kept) * (residuals[own] - np.average(residuals[own], weights=kept))
+    return misfit
