@@ -29,7 +29,8 @@ def add_lines(regression: Regression, scales: Scales, intercepts: list[Term]) ->
     def curvature(j: int) -> float:
         return float(np.sum((features.curves[j](features.columns[j], 3)[1:] @ residuals) ** 2))
 
-    strength = slopes**2 + ridge.runtime.map(curvature, working, features.n_rows * p)
+    curving = ridge.runtime.map(curvature, working.tolist(), features.n_rows * p)
+    strength: Floats = np.add(slopes**2, curving)
     return working[np.argsort(-rounded(strength + 1e-12), kind="stable")].tolist()  # type: ignore[no-any-return]
 
 

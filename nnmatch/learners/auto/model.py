@@ -136,9 +136,8 @@ def learn_outcome(
     level, scale = float(y.mean()), float(y.std())
     target, weights = (y - level) / (scale or 1), weights * effective_size(weights) / weights.sum()
     scales = Scales.learn(values, runtime)
-    features = Features(
-        [*scales.curves, learn_curves(1.0 * arm)], [*scales.columns(values), 1.0 * arm]
-    )
+    treated = arm.astype(np.float64)
+    features = Features([*scales.curves, learn_curves(treated)], [*scales.columns(values), treated])
     regression = Regression(features, ridge := GroupRidge(target, weights, runtime))
     summaries, found = _choose_terms(regression, scales, arm, clusters)
 

@@ -95,13 +95,13 @@ class GroupRidge:
             return np.einsum("ij,ij->i", turned, turned)  # type: ignore[no-any-return]
 
         parts = self.runtime.over_rows(norms, len(self.target), len(self.gram))
-        return np.minimum(np.concatenate(parts), 1 - 1e-9)  # type: ignore[no-any-return]
+        return np.minimum(np.concatenate(parts), 1 - 1e-9)
 
     def held_out(self, folds: Ints | None) -> Floats:
         """Each row's residual when it, or its fold, is left out of the fit."""
+        residuals: Floats = self.residuals.copy()
         if folds is None:
-            return self.residuals / (1 - self.leverage()) / self.root_weights
-        residuals = self.residuals.copy()
+            return residuals / (1 - self.leverage()) / self.root_weights
         for fold in range(folds.max() + 1):
             out = 1.0 * (folds == fold)
             own = self.root @ gram_matrix(self.features.T, out, self.runtime) @ self.root.T
