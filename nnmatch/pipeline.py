@@ -40,7 +40,7 @@ from nnmatch.refusals import check_combination, refuse_on_cluster, refuse_outcom
 from nnmatch.support.blocks import add_up
 from nnmatch.support.errors import CovariateWarning
 from nnmatch.support.notes import Note, Notes
-from nnmatch.support.runtime import Runtime
+from nnmatch.support.runtime import Runtime, shows_progress
 from nnmatch.support.spelling import setting
 
 Result = TypeVar("Result")
@@ -135,6 +135,7 @@ def open_study(
     return read_study(ClusterRows.of(data, columns, runtime), roles)
 
 
+@shows_progress("estimating the effect")
 def run(
     whole: Study,
     options: DesignOptions,
@@ -178,6 +179,7 @@ def run(
     return [found[name] for name in outcomes]
 
 
+@shows_progress("selecting rows")
 def select(whole: Study, options: DesignOptions, cache: Cache) -> Study:
     """The rows that are left after trimming, in the exact strata that have partners."""
     study, estimand = whole, _estimand(whole, options)
@@ -191,6 +193,7 @@ def select(whole: Study, options: DesignOptions, cache: Cache) -> Study:
     return study
 
 
+@shows_progress("building the design")
 def design(
     whole: Study,
     options: DesignOptions,
@@ -229,6 +232,7 @@ def design(
     return Plan(whole, study, options, estimand, weighting, notes, cache)
 
 
+@shows_progress("fitting the outcome")
 def estimate(
     plan: Plan, outcome: Outcome, effect: EffectOptions, fit: OutcomeFit | None = None
 ) -> Analysis:

@@ -1,22 +1,23 @@
 """Threads, the seed and progress bars: the settings that say how a call runs."""
 
 import os
-import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import copy_context
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, wraps
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 from nnmatch.support.arrays import blocks
 from nnmatch.support.choices import flag
+from nnmatch.support.progress import Step, is_watched, showing
 from nnmatch.support.spelling import setting
 
 _SIZE_WORTH_THREADS, _LEAST_BLOCK = 50_000, 300_000
+Given = ParamSpec("Given")
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -99,15 +100,29 @@ class Runtime:
         return [sum(rest, first) for first, *rest in parts]
 
     @contextmanager
-    def bar(self, label: str, total: int) -> Iterator[Callable[[], object]]:
-        """Yields a function to call after each step. A bar appears after two seconds of work."""
-        if not (self.progress and (sys.stderr.isatty() or "ipykernel" in sys.modules)):
-            yield lambda: None
-            return
-        from tqdm import tqdm
+    def bar(self, label: str, total: int | None = None) -> Iterator[Callable[[], object]]:
+        """Names some work, once a call has run for two seconds.
 
-        with tqdm(desc=label, total=total, delay=2, leave=False) as bar:
-            yield bar.update
+        With a `total`, it yields a function to call after each of that many steps.
+        """
+        step = Step(label, total)
+        with showing(step) if self.progress and is_watched() else nullcontext():
+            yield step.advance
+
+
+def shows_progress(label: str) -> Callable[[Callable[Given, Result]], Callable[Given, Result]]:
+    """For a step whose first argument has a `sample`: a study or a plan."""
+
+    def decorate(step: Callable[Given, Result]) -> Callable[Given, Result]:
+        @wraps(step)
+        def shown(*arguments: Given.args, **options: Given.kwargs) -> Result:
+            subject: Any = arguments[0]
+            with subject.sample.runtime.bar(label):
+                return step(*arguments, **options)
+
+        return shown
+
+    return decorate
 
 
 SERIAL = Runtime(1, progress=False)
