@@ -80,7 +80,9 @@ def _width_in_words(name: Hashable, width: float | timedelta) -> str:
     if isinstance(width, timedelta):
         return f"{width / _DAY:g} days in {name}"
     return (
-        f"{width:g} standard deviations of the logit" if name == LOGIT else f"{width:g} in {name}"
+        f"{width:g} standard deviations of the logit of the propensity"
+        if name == LOGIT
+        else f"{width:g} in {name}"
     )
 
 

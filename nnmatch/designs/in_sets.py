@@ -220,7 +220,10 @@ def _shortfalls(request: Request, sets: Sets, target: Floats, unmatched: Bools) 
             cause = "Cells that lack an arm"
         elif options.caliper is None:  # so the analyst did not expect to lose anyone
             cause, category = "A shortage of partners", OverlapWarning
-        text = f"{cause} left {arms.count(unmatched)} unmatched. The effect is for the {kept} kept."
+        text = (
+            f"{cause} left {arms.count(unmatched)} unmatched. "
+            f"The effect is for the {kept.total:,} with a match."
+        )
         notes.append(Note("unmatched", text, category, kept))
     n_matches = sets.n_matches
     if n_matches and (short := int((sets.sizes[1 - sets.focal] < n_matches).sum())):

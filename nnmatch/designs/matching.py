@@ -58,7 +58,7 @@ def matching(request: Request) -> Weighting:
         which = "The caliper" if isinstance(caliper, dict) else f"The caliper of {caliper:g}"
         text = (
             f"{which} left {sample.arms.count(unmatched)} unmatched. "
-            f"The effect is for the {kept} kept."
+            f"The effect is for the {kept.total:,} with a match."
         )
         notes += (Note("unmatched", text, facts=kept),)
     if model is not None and metric not in SCORES:

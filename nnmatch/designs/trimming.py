@@ -15,9 +15,9 @@ _OVERLAP = Estimand("ATO", None, ())
 
 def trim(sample: Sample, estimand: Estimand, model: Propensity, rule: Rule) -> tuple[Bools, Note]:
     """The rows whose propensity lies within the rule's bounds, and a note that says so."""
-    closeness = model.tilt(_OVERLAP)
+    closeness, span = model.tilt(_OVERLAP), rule if isinstance(rule, tuple) else None
     if len(sample.arms) == 2:
-        low, high = rule if isinstance(rule, tuple) else _crump_bounds(sample, estimand, model)
+        low, high = span = span or _crump_bounds(sample, estimand, model)
         kept = (low <= model.score) & (model.score <= high)
         bounds = f"a propensity from {low:.3g} to {high:.3g}"
     elif isinstance(rule, tuple):
@@ -37,7 +37,7 @@ def trim(sample: Sample, estimand: Estimand, model: Propensity, rule: Rule) -> t
     text = (
         f"Trimmed {sample.arms.count(~kept)}. The effect is for those left: {left} with {bounds}."
     )
-    return kept, Note("trimmed", text, facts=left)
+    return kept, Note("trimmed", text, facts=(left, span))
 
 
 def _crump_bounds(sample: Sample, estimand: Estimand, model: Propensity) -> tuple[float, float]:

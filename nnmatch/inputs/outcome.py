@@ -130,7 +130,8 @@ def with_outcome(study: Study, name: Hashable, roles: OutcomeRoles) -> Study:
             f"{setting('missing_outcome', 'weight')} to weight the others by their chance of "
             "being observed. Neither is right for follow-up that was censored."
         )
-    note = Note("no outcome", f"Dropped {gaps[name]} with no {brief(name)}.", facts=gaps[name])
+    text = f"Dropped {gaps[name]} with no {brief(name)}."
+    note = Note("no outcome", text, facts=(name, gaps[name]))
     return study.restricted(per_row(lambda field: ~field.gaps, study.rows.field(name)), note)
 
 

@@ -12,6 +12,7 @@ from nnmatch.inputs.redundancy import redundancy, refuse_copies
 from nnmatch.inputs.rows import Rows
 from nnmatch.inputs.sample import Sample
 from nnmatch.inputs.tables import column_names
+from nnmatch.inputs.variable_labels import Labels, labels_of
 from nnmatch.support.arrays import Bools, Floats
 from nnmatch.support.blocks import per_row, total
 from nnmatch.support.choices import choose
@@ -76,6 +77,11 @@ class Study:
     def notes(self) -> Notes:
         return self.history + self.findings
 
+    @property
+    def labels(self) -> Labels:
+        """What tables and plots call each column."""
+        return Labels() if self.sample.is_on_cluster else labels_of(self.rows.table)
+
     def gaps(self, role: str, names: Sequence[Hashable]) -> Gaps:
         """Those of more of the table's columns."""
         self.rows.require(role, names)
@@ -94,7 +100,8 @@ class Study:
         categories = [column.name for column in columns if column.levels is not None]
         declared = tuple(dict.fromkeys([*self.roles.categorical, *categories]))
         roles = replace(self.roles, categorical=declared)
-        return read_study(self.rows.restricted(kept), roles, self.history + notes)
+        history = self.history + _counting(notes, self.sample.arms, ~kept)
+        return read_study(self.rows.restricted(kept), roles, history)
 
     def with_complete(self, role: str, names: Sequence[Hashable]) -> "Study":
         """The study, once more columns that can have no gaps are taken into account."""
@@ -154,7 +161,14 @@ def _without(
     left_out: Bools, note: Note, rows: Rows, roles: Roles, arms: Arms, history: Notes
 ) -> Study:
     _require_every_arm(arms, ~left_out, (note,))
-    return read_study(rows.restricted(~left_out), roles, (*history, note))
+    return read_study(
+        rows.restricted(~left_out), roles, history + _counting((note,), arms, left_out)
+    )
+
+
+def _counting(notes: Notes, arms: Arms, left_out: Bools) -> Notes:
+    """The first note gives the reason, so it is the one that counts the rows."""
+    return (replace(notes[0], lost=arms.count(left_out).by_arm), *notes[1:]) if notes else ()
 
 
 def _require_every_arm(arms: Arms, kept: Bools, reasons: Notes) -> None:
@@ -178,7 +192,7 @@ def _unknown_treatment(roles: Roles, count: int) -> Note:
 def _dropped_note(arms: Arms, dropped: Bools, gaps: Gaps) -> Note:
     count = arms.count(dropped)
     text = f"Dropped {count} with missing values: {describe_gaps(gaps)}."
-    return Note("missing values", text, facts=(count, tuple(gaps)))
+    return Note("missing values", text, facts=tuple(gaps.items()))
 
 
 def _filled(gaps: Gaps, roles: Roles) -> Notes:

@@ -14,6 +14,7 @@ class Note:
     text: str = field(compare=False)
     category: type[NnmatchWarning] | None = None  # None for a remark that is not a warning
     facts: Hashable = None
+    lost: tuple[int, ...] = field(default=(), compare=False)  # by arm: the rows that it left out
 
 
 Notes = tuple[Note, ...]
