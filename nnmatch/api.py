@@ -1,7 +1,7 @@
 """The public calls: `match`, `weight`, `estimate_effect`, `compare` and `report`."""
 
 import os
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import fields
 from typing import Any
 
@@ -12,6 +12,7 @@ from nnmatch.estimation.options import DEFAULT_MODEL, EffectOptions
 from nnmatch.imputation import N_IMPUTATIONS, imputation_count, run_imputed
 from nnmatch.inputs.study import Roles
 from nnmatch.inputs.tables import as_frame, is_distributed
+from nnmatch.inputs.variable_labels import with_labels
 from nnmatch.refusals import check_combination, refuse_unused_categorical
 from nnmatch.results.comparison import Comparison, comparison
 from nnmatch.results.design import Design
@@ -49,6 +50,7 @@ def match(
     sample_weight: Hashable = None,
     propensity_model: Any = "logit",
     propensity: Hashable = None,
+    labels: Mapping[Any, str] | None = None,
     n_jobs: int | None = None,
     random_state: int | None = 0,
     progress: bool = True,
@@ -110,6 +112,8 @@ def match(
         A formula such as ``"~ bs(age, df=4) + sex * race"`` gives a logit of those terms.
     propensity : column name
         Scores made elsewhere, in place of a model.
+    labels : dict from column name to text
+        What tables and plots call the columns. They add to those in ``data.attrs["labels"]``.
     n_jobs, random_state, progress
         Threads (all cores), the seed of folds and ties, and whether long work shows a bar.
 
@@ -146,7 +150,8 @@ def match(
         propensity_model=propensity_model, propensity=propensity, method=method, replace=replace,
         order=order, bins=bins,
     )  # fmt: skip
-    return _design(as_frame(data), roles, options, Runtime.of(n_jobs, random_state, progress))
+    table = with_labels(as_frame(data), labels)
+    return _design(table, roles, options, Runtime.of(n_jobs, random_state, progress))
 
 
 @hinting_at_options
@@ -167,6 +172,7 @@ def weight(
     propensity_model: Any = "logit",
     propensity: Hashable = None,
     cap: float | None = None,
+    labels: Mapping[Any, str] | None = None,
     n_jobs: int | None = None,
     random_state: int | None = 0,
     progress: bool = True,
@@ -204,7 +210,7 @@ def weight(
     >>> weight(data, treatment="d", covariates=["x"]).weights.round(6).tolist()
     [1.5, 1.5, 3.0, 2.0, 2.0]
     """
-    table = as_frame(data)
+    table = with_labels(as_frame(data), labels)
     roles = Roles(
         treatment=treatment, covariates=covariates, treated=treated, reference=reference,
         categorical=categorical, sample_weight=sample_weight, missing=missing,
@@ -256,6 +262,7 @@ def estimate_effect(
     cluster: Any = None,
     missing_outcome: str = "raise",
     n_imputations: int = N_IMPUTATIONS,
+    labels: Mapping[Any, str] | None = None,
     n_jobs: int | None = None,
     random_state: int | None = 0,
     progress: bool = True,
@@ -303,7 +310,7 @@ def estimate_effect(
     >>> round(fit.estimate)
     1785
     """
-    table = data if is_distributed(data) else as_frame(data)
+    table = with_labels(data if is_distributed(data) else as_frame(data), labels)
     roles = Roles(
         treatment=treatment, covariates=covariates, treated=treated, reference=reference,
         categorical=categorical, exact=exact, sample_weight=sample_weight, missing=missing,
@@ -368,6 +375,7 @@ def compare(
     scale: str = "difference",
     cluster: Any = None,
     missing_outcome: str = "raise",
+    labels: Mapping[Any, str] | None = None,
     n_jobs: int | None = None,
     random_state: int | None = 0,
     progress: bool = True,
@@ -426,7 +434,8 @@ def compare(
     if isinstance(outcome, list):
         raise ValueError(f"Schemes are compared on one {option('outcome')} at a time; name one.")
     refuse_unused_categorical(roles, effect.adjust + options.score_columns)
-    study = pipeline.open_study(as_frame(data), roles, Runtime.of(n_jobs, random_state, progress))
+    table = with_labels(as_frame(data), labels)
+    study = pipeline.open_study(table, roles, Runtime.of(n_jobs, random_state, progress))
     return comparison(study, schemes, options, outcome, effect)
 
 
@@ -436,6 +445,7 @@ def report(
     *,
     schemes: Any = None,
     call: str | None = None,
+    include: Any = None,
 ) -> str:
     """One self-contained HTML page about an effect, written to `path` if one is given.
 
@@ -449,18 +459,21 @@ def report(
         them, and none beyond 100 levels of `exact` columns. An empty list leaves them all out.
     call : str
         Shown as the way to reproduce the result, in place of the Python call.
+    include : list of tables
+        More results to show, each with its plot, such as ``effect.by(["sex", "region"])``.
 
     Returns
     -------
     str
-        The page.
+        The page, which a notebook displays.
     """
     if not hasattr(effect, "report"):
         raise ValueError(
             f"A report needs an effect estimated in memory, not a {type(effect).__name__}; "
             "call estimate_effect on a pandas, Polars or PyArrow table."
         )
-    return str(effect.report(path, schemes=schemes, call=call))
+    page: str = effect.report(path, schemes=schemes, call=call, include=include)
+    return page
 
 
 @serial_blas()

@@ -161,3 +161,19 @@ def test_no_setting_changes(ax):
 def test_matplotlib_loads_only_to_draw():
     code = "import sys, nnmatch.display.report; sys.exit('matplotlib' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_several_arms_get_a_band_each(ax):
+    table = units(600).drop(columns="treated").assign(arm=AWKWARD * 200)
+    table["weight"] /= table.groupby("arm")["weight"].transform("mean")
+    draw(plots.overlap_of_arms(table, AWKWARD[1], ax=ax))
+    assert texts(ax.get_yticklabels()) == [f"{name}\nn = 200" for name in sorted(AWKWARD)]
+    bands = [patch.get_data() for patch in ax.patches]
+    assert [band.baseline for band in bands] == [0, 1, 2] * 2
+    assert np.ptp([(band.values - band.baseline).sum() for band in bands]) < 1e-12
+    assert all((band.values < band.baseline + 1).all() for band in bands)
+
+    table.loc[[0, 3], "weight"] = 0, 50
+    other = draw(plots.weights(table, ax=Figure().subplots()))
+    assert "_hidden\n(1 more at 0)" in texts(other.get_yticklabels())
+    assert sum(p.get_data().values[-1] > p.get_data().baseline for p in other.patches) == 1

@@ -135,18 +135,21 @@ def test_the_file_is_the_same_each_time_and_leaves_no_trace(effect, html, tmp_pa
     ("design", "options", "phrase"),
     [
         ({"estimand": "ATT"}, {"outcome_model": "auto"}, "Averaged over the treated"),
-        ({"caliper": 0.2, "metric": "mahalanobis"}, {}, "who found a match"),
+        ({"caliper": 0.2, "metric": "mahalanobis"}, {}, "caliper of 0.2 in Mahalanobis distance"),
         ({"exact": ["site"], "n_matches": 2}, {"variance": "abadie-imbens"}, "Imbens, 2006"),
         ({"exact": ["site"], "covariates": []}, {"outcome_model": None}, "no balance to show"),
-        ({"n_matches": 1}, {"outcome": "gappy", "missing_outcome": "drop"}, "Dropped"),
+        ({"n_matches": 1}, {"outcome": "gappy", "missing_outcome": "drop"}, "Missing gappy"),
         ({"random_state": 3}, {"cross_fit": 2, "outcome_model": Ridge(2.0)}, "in 2 folds"),
-        ({"trim": "crump"}, {"outcome": "event", "scale": "ratio"}, "multiply the mean"),
+        ({"trim": "crump"}, {"outcome": "event", "scale": "ratio"}, "multiply the risk"),
         ({"scheme": "ipw", "trim": 0.2, "propensity_model": "probit"}, {}, "outside 0.2 to 0.8"),
         ({"scheme": "overlap", "propensity_model": LogisticRegression()}, {}, "a classifier,"),
         ({"scheme": "entropy", "sample_weight": "w"}, {"outcome_model": None}, "Hainmueller"),
         ({"scheme": "cbps"}, {"outcome": "event", "scale": "odds-ratio"}, "excludes 1"),
         ({"scheme": "deep"}, {}, "with a deep logistic"),
         ({"scheme": "none"}, {"outcome": "gappy", "missing_outcome": "weight"}, "by regression"),
+        ({"replace": False, "caliper": {"logit": 0.2}}, {}, "allowed for the matched sets"),
+        ({"method": "full", "metric": "logit"}, {}, "measured by the logit of the propensity"),
+        ({"method": "coarsened"}, {"outcome_model": "~ a * b"}, "with the formula ~ a * b."),
         ({"scheme": "w"}, {"sample_effect": True}, "the given weights"),
     ],
 )
@@ -167,6 +170,68 @@ def test_every_design_has_a_report_whose_call_reproduces_it(
     names |= {"Ridge": Ridge, "LogisticRegression": LogisticRegression}
     exec(page.call, names)
     assert names["effect"].to_dict() == fit.to_dict()
+
+
+def test_the_sample_and_the_methods_read_as_prose(data, unrendered):
+    fit = nnmatch.estimate_effect(
+        data, outcome="event", **STUDY, estimand="ATT", n_matches=1, metric="propensity",
+        caliper=0.01, labels={"a": "age", "event": "relapse"},
+    )  # fmt: skip
+    page, kept = Page(fit.report(schemes=[])), data["d"][fit.design.kept]
+    for phrase in (
+        f"the other {len(kept)}: {kept.sum()} treated units and {(kept == 0).sum()} controls.",
+        f"change the risk of relapse by +{100 * fit.estimate:.1f} percentage points",
+        "The covariates were age and b.",
+        "Each treated unit was matched, with replacement, to its nearest neighbour",
+        "a caliper of 0.01 standard deviations of the logit of the propensity.",
+        f"The {data['d'].sum() - kept.sum()} units without a match were left out",
+    ):
+        assert phrase in page.text
+    assert not re.search(r"auto:|\*|implied|\b0 control", page.text.partition("We estimated")[2])
+    assert page.row("N")[4:6] == [str(kept.sum()), str((kept == 0).sum())]
+    assert page.row("Risk ratio")[3].startswith(f"{fit.to_dict()['risk_ratio']['estimate']:.2f} (")
+
+
+def test_further_results_can_be_included(effect, unrendered):
+    by_site = effect.by("site")
+    page = Page(nnmatch.report(effect, schemes=[], include=[by_site]))
+    assert page.row("north")[1] == by_site.shown().iloc[0, 1]
+    assert by_site.notes[0] in page.text
+    with pytest.raises(ValueError, match="not a str"):
+        effect.report(include="site")
+
+
+@pytest.mark.parametrize("arms", [{}, {"treatment": "three", "reference": 0}])
+def test_imputations_have_one_report_whose_call_reproduces_it(data, unrendered, arms):
+    table = data.assign(a=data["a"].mask(data["gappy"].isna()), three=np.arange(300) % 3)
+    fit = nnmatch.estimate_effect(
+        table, outcome="event", **STUDY | arms, missing="impute", n_imputations=3, scheme="ipw",
+        outcome_model="linear", labels={"a": "age"},
+    )  # fmt: skip
+    page, one = Page(fit.report()), fit[1] if arms else fit
+    low, high = one.conf_int()
+    assert f"(95% interval {100 * low:.1f} to {100 * high:.1f})" in page.text
+    assert page.row("Risk difference, points")[3].endswith(f"({100 * low:.1f} to {100 * high:.1f})")
+    assert one.to_dict()["risk_difference"]["conf_int"] == [low, high]
+    assert "imputed 3 times by chained equations" in page.text
+    assert f"Values imputed: age, {table['a'].isna().sum()}." in page.text
+    frames = [copy.design.table_one().to_frame() for copy in fit.imputations]
+    pd.testing.assert_frame_equal(fit.table_one().to_frame(), sum(frames) / 3, check_dtype=False)
+    names = {"nnmatch": nnmatch, "data": table}
+    exec(page.call, names)
+    assert names["effect"].to_frame().equals(fit.to_frame())
+
+
+def test_imputations_made_elsewhere_are_reproduced_in_a_loop(data, unrendered):
+    tables = [data.assign(a=data["a"] + shift * data["w"]) for shift in (0, 1)]
+    options = STUDY | {"outcome": "y", "outcome_model": "linear", "trim": 0.3}
+    fit = nnmatch.pool([nnmatch.estimate_effect(table, **options) for table in tables])
+    page, names = Page(fit.report()), {"nnmatch": nnmatch, "imputed_tables": tables}
+    exec(page.call, names)
+    assert names["effect"].estimate == fit.estimate
+    assert "These counts are for the first of 2 imputations" in page.text
+    with pytest.raises(ValueError, match="no other schemes"):
+        fit.report(schemes=["ipw"])
 
 
 def test_the_other_schemes_use_the_effects_options(data, unrendered):

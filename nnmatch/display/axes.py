@@ -1,11 +1,13 @@
 """What the plots share: axes, literal labels, and styles that survive greyscale."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from nnmatch.display.table import one_line
+from nnmatch.display.export import one_line
+from nnmatch.support.atomic import replacing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -18,6 +20,7 @@ _COLOURS = (BLUE, ORANGE, "#009E73", "#CC79A7", "black", "#E69F00", "#56B4E9")
 _MARKERS = "osD^vPX<>"
 _LONGEST_LABEL = 40
 
+IMAGE_ENDINGS = (".png", ".pdf", ".svg")
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 WIDTH, HEIGHT = 6.4, 3.8
 
@@ -32,6 +35,17 @@ def drawing_on(figure: "Figure") -> Iterator[None]:
         yield
     finally:
         _figure.reset(token)
+
+
+def save_plot(draw: Callable[[], "Axes"], path: Path) -> None:
+    """Write a plot to a file, in the format of its ending, without opening a window."""
+    from matplotlib.figure import Figure
+
+    figure = Figure(layout="constrained")
+    with drawing_on(figure):
+        draw()
+    with replacing(path) as draft:
+        figure.savefig(draft, format=path.suffix[1:].lower(), dpi=200)
 
 
 def axes(ax: "Axes | None", height: float = HEIGHT) -> "Axes":

@@ -19,6 +19,7 @@ from nnmatch.display.axes import (
     series_style,
 )
 from nnmatch.display.table import alike
+from nnmatch.support.arrays import Floats
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -133,49 +134,73 @@ def overlap(units: pd.DataFrame, *, ax: "Axes | None" = None) -> "Axes":
 
 
 def overlap_of_arms(units: pd.DataFrame, rarest: object, *, ax: "Axes | None" = None) -> "Axes":
-    """In each arm, the chances of the rarest one: as observed, and after weighting."""
-    ax = axes(ax)
-    span, handles, names = (0, units["propensity"].max()), [], []
-    for position, (name, arm) in enumerate(units.groupby("arm", observed=True)):
-        colour = series_style(position)["color"]
-        for mass, style in ((None, ":"), (arm["weight"], "-")):
-            counts, edges = np.histogram(arm["propensity"], 20, span, weights=mass)
-            line = ax.stairs(counts / len(arm), edges, color=colour, linestyle=style, linewidth=1.4)
-        handles.append(line)
-        names.append(f"{name} (n = {len(arm):,})")
-    ax.set_xlabel(f"Estimated chance of {label(rarest)} (dotted: before weighting)", **LITERAL)
-    ax.set(xlim=span, ylabel="Share of the arm")
-    _percentages(ax, "y")
-    legend_above(ax, handles, names)
+    """A band for each arm, with its units' chances of the rarest one."""
+    arms, span = list(units.groupby("arm", observed=True)), (0, units["propensity"].max())
+    edges = np.histogram_bin_edges(units["propensity"], 20, span)
+    raw, weighted = np.empty((2, len(arms), 20))
+    for at, (_, arm) in enumerate(arms):
+        raw[at] = np.histogram(arm["propensity"], edges)[0] / len(arm)
+        weighted[at] = np.histogram(arm["propensity"], edges, weights=arm["weight"])[0] / len(arm)
+    tallest = max(raw.max(), weighted.max())
+    ax = _bands(ax, [f"{label(name)}\nn = {len(arm):,}" for name, arm in arms])
+    handles = [
+        _in_bands(ax, raw / tallest, edges, fill=True, color=BLUE, alpha=0.45),
+        _in_bands(ax, weighted / tallest, edges, color="black", linewidth=1.1),
+    ]
+    ax.set_xlabel(f"Estimated chance of the rarest arm, {label(rarest)}", **LITERAL)
+    ax.set(xlim=span, ylabel=f"Share of the arm, up to {tallest:.0%}")
+    legend_above(ax, handles, ["As observed", "After weighting"])
     return ax
 
 
 def weights(units: pd.DataFrame, *, ax: "Axes | None" = None) -> "Axes":
     """Each arm's weights. The counts are on a log scale, so that one large weight shows."""
-    ax = axes(ax)
-    span = (min(units["weight"].min(), 0), 1.02 * max(units["weight"].max(), 2))
-    handles, names = [], []
+    edges = np.linspace(min(units["weight"].min(), 0), 1.02 * max(units["weight"].max(), 2), 41)
     if "arm" in units:
-        groups = enumerate(units.groupby("arm", observed=True)["weight"])
-        arms = [(name, values, series_style(at)["color"], False) for at, (name, values) in groups]
+        arms = [(label(name), each) for name, each in units.groupby("arm", observed=True)["weight"]]
     else:
-        arms = [
-            (name, units.loc[units["treated"] == is_treated, "weight"], colour, not is_treated)
-            for is_treated, name, colour in _ARMS
-        ]
-    for name, values, colour, is_filled in arms:
-        counts, edges = np.histogram(values[values != 0], 40, span)
-        style: dict[str, Any] = {"fill": True, "alpha": 0.4} if is_filled else {"linewidth": 1.6}
-        handles.append(ax.stairs(counts, edges, color=colour, zorder=2 - is_filled, **style))
+        arms = [(name, units["weight"][units["treated"] == side]) for side, name, _ in _ARMS]
+    counts = np.array([np.histogram(values[values != 0], edges)[0] for _, values in arms])
+    names, gap = [], "\n" if "arm" in units else " "
+    for name, values in arms:
         unused = (values == 0).sum()
-        names.append(f"{name} ({unused:,} more at 0)" if unused else name)
+        names.append(f"{name}{gap}({unused:,} more at 0)" if unused else name)
+    if "arm" in units:
+        ax, heights = _bands(ax, names), np.log1p(counts) / np.log1p(counts.max())
+        _in_bands(ax, heights, edges, fill=True, color=BLUE, alpha=0.6)
+        ax.set_ylabel(f"Units, up to {counts.max():,} (log scale)")
+    else:
+        ax = axes(ax)
+        handles = [
+            ax.stairs(counts[0], edges, color=BLUE, zorder=2, linewidth=1.6),
+            ax.stairs(counts[1], edges, color=ORANGE, zorder=1, fill=True, alpha=0.4),
+        ]
+        ax.set_yscale("log")
+        ax.set(ylim=(0.6, max(ax.get_ylim()[1], 10)), ylabel="Units (log scale)")
+        plain_log_ticks(ax.yaxis)
+        ax.yaxis.set_major_formatter("{x:,.0f}")
+        legend_above(ax, handles, names)
     ax.axvline(1, **_GUIDE)
-    ax.set(yscale="log", xlim=span, xlabel="Weight, relative to the arm's mean")
-    ax.set(ylim=(0.6, max(ax.get_ylim()[1], 10)), ylabel="Units (log scale)")
-    plain_log_ticks(ax.yaxis)
-    ax.yaxis.set_major_formatter("{x:,.0f}")
-    legend_above(ax, handles, names)
+    ax.set(xlim=edges[[0, -1]], xlabel="Weight, relative to the arm's mean")
     return ax
+
+
+def _bands(ax: "Axes | None", names: list[str]) -> "Axes":
+    """Axes with a band of height 1 for each name, the first at the top."""
+    ax, floors = axes(ax, 1.2 + max(0.5 * len(names), 2.4)), np.arange(len(names))[::-1]
+    ax.set_yticks(floors + 0.4, names, **LITERAL)
+    ax.hlines(floors, 0, 1, transform=ax.get_yaxis_transform(), color=GREY, linewidth=0.6)
+    ax.set_ylim(0, len(names))
+    ax.tick_params(axis="y", length=0)
+    ax.spines["left"].set_visible(False)
+    return ax
+
+
+def _in_bands(ax: "Axes", heights: Floats, edges: Floats, **style: Any) -> Any:
+    """A histogram in each band, from heights of 0 to 1. Returns one, for the legend."""
+    for floor, row in enumerate(heights[::-1]):
+        drawn = ax.stairs(floor + 0.9 * row, edges, baseline=floor, **style)
+    return drawn
 
 
 def contours(
@@ -193,7 +218,9 @@ def contours(
     if values.count() and values.min() < values.max():
         lines = ax.contour(*grid, 8, colors="0.55", linewidths=0.8, linestyles="solid")
         named = [level for level in lines.levels if level != null]
-        ax.clabel(lines, named, fmt="%g", fontsize="small", colors=GREY)
+        for text in ax.clabel(lines, named, fmt="%g", fontsize="small", colors=GREY):
+            x, y = text.get_position()
+            text.set_visible(min(x / grid[0][-1], y / grid[1][-1]) > 0.015)  # or an axis cuts it
         handles.append(Line2D([], [], color="0.55", linewidth=0.8))
         names.append("Worst-case effect")
         if values.min() < null < values.max():

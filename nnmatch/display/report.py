@@ -4,6 +4,8 @@ import tomllib
 import warnings
 from base64 import b64encode
 from collections.abc import Callable
+from functools import partial
+from html import escape
 from importlib.resources import files
 from io import BytesIO
 from threading import Lock
@@ -11,24 +13,29 @@ from typing import Any
 
 from nnmatch.display import plots
 from nnmatch.display.axes import drawing_on
+from nnmatch.display.prose import counted, listed
+from nnmatch.display.summary import named
 from nnmatch.display.table import number
 
-_HEADINGS = {
-    "std_error": "std. error",
-    "conf_low": "lower limit",
-    "conf_high": "upper limit",
-    "low": "lower bound",
-    "high": "upper bound",
-    "cf_y": "cf_y",
-    "cf_d": "cf_d",
-}
-_WORDS = {"smd": "SMD", "ess": "ESS", "ecdf": "eCDF gap", "var": "variance", "max": "largest"}
 _NO_GLYPH = "Glyph .* missing from|Matplotlib currently does not"
 _drawing = Lock()
 
 
-def page(template: str, values: dict[str, Any]) -> str:
-    """Beside `values`, a template has `picture`, `forest`, `cite` and `references`."""
+class Page(str):
+    """A page's HTML. A notebook shows it in a frame, which keeps its style to itself."""
+
+    def _repr_html_(self) -> str:
+        style = "width:100%;height:80vh;min-height:30rem;border:1px solid #cfd6dc"
+        # Left as they are, the page's links to its own sections would load the notebook.
+        source = self.replace("<head>", '<head><base href="about:srcdoc">', 1)
+        return f'<iframe title="Report" sandbox srcdoc="{escape(source)}" style="{style}"></iframe>'
+
+    def __repr__(self) -> str:
+        return f"<An HTML report of {len(self):,} characters>"
+
+
+def page(template: str, values: dict[str, Any]) -> Page:
+    """Beside `values`, a template has the filters and functions that are named here."""
     from jinja2 import Environment, PackageLoader, StrictUndefined
 
     environment = Environment(
@@ -38,11 +45,12 @@ def page(template: str, values: dict[str, Any]) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"number": number, "heading": _heading}
+    environment.filters |= {"number": number, "listed": listed, "counted": counted}
+    environment.filters["named"] = partial(named, values)
     works = _Bibliography()
     environment.globals |= {"picture": picture, "forest": plots.forest}
     environment.globals |= {"cite": works.cite, "references": works.cited}
-    return environment.get_template(template).render(values)
+    return Page(environment.get_template(template).render(values))
 
 
 class _Bibliography:
@@ -57,10 +65,6 @@ class _Bibliography:
 
     def cited(self) -> list[str]:
         return sorted(self._cited)
-
-
-def _heading(name: str) -> str:
-    return _HEADINGS.get(name) or " ".join(_WORDS.get(word, word) for word in name.split("_"))
 
 
 def picture(draw: Callable[..., Any], *args: Any, **options: Any) -> str:

@@ -1,30 +1,29 @@
 """Results that print well in a terminal and in a notebook, and export for a paper."""
 
-import re
-import textwrap
-from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
+import os
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, field
 from html import escape
 from math import floor, inf, isfinite, isnan, log10, nan
+from numbers import Real
+from pathlib import Path
 from statistics import median_high
 from typing import Any
 
 import pandas as pd
 
-_LATEX = {c: "\\" + c for c in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",
-    "*": "{*}",
-    "`": r"\textasciigrave{}",
-    "≤": r"$\leq$",
-    "≥": r"$\geq$",
-}
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+from nnmatch.display import export, headings
+from nnmatch.display.export import Grid, one_line
+from nnmatch.support.atomic import replacing
+
+_TEXT_FORMATS = {".html": export.html_document, ".md": export.markdown, ".tex": export.latex}
+ENDINGS = (".xlsx", *_TEXT_FORMATS, ".csv")
+_ROWS_OF_COLUMNS = (
+    "covariate",
+    "outcome",
+    "column",
+    "confounder",
+)  # row labels that name the user's columns
 _ESTIMATES = ("estimate", "std_error", "conf_low", "conf_high", "low", "high", "weights_alone")
 _PLACES: dict[Hashable, int] = {
     "max_smd": 3,
@@ -35,6 +34,10 @@ _PLACES: dict[Hashable, int] = {
     "ess": 0,
     "ess_treated": 0,
     "ess_control": 0,
+} | {
+    f"{name}_{stage}": 3
+    for name in ("smd", "var_ratio", "ecdf")
+    for stage in ("before", "after", "corrected")
 }
 
 
@@ -46,11 +49,6 @@ class Text(str):
 
     def _repr_html_(self) -> str:
         return f"<pre>{escape(self)}</pre>"
-
-
-def one_line(value: object) -> str:
-    """Any name as text, without the breaks and control characters that would end a cell."""
-    return " ".join(_CONTROL.sub(" ", str(value)).split())
 
 
 def number(value: Any, digits: int = 4) -> str:
@@ -73,20 +71,20 @@ def alike(values: Iterable[float], digits: int = 4, std_error: float = nan) -> l
     cutoff = max(sizes, default=0) / 10
     typical = median_high([size for size in sizes if size > cutoff] or [0.0])
     if not 1e-4 <= typical < 1e12:
-        return [_fixed(value, f".{digits}g") for value in values]
+        return [fixed(value, f".{digits}g") for value in values]
     places = digits - 1 - floor(log10(float(f"{typical:.{digits}g}")))
     if all(value > 0 for value in values):  # such as a ratio's limits, which must not read as 0
         places = min(max(places, 1 - floor(log10(min(sizes)))), places + 2)
     if 0 < std_error < inf:
         places = min(max(places, 1 - floor(log10(std_error))), places + 4)
-    return [_fixed(value, f",.{max(places, 0)}f") for value in values]
+    return [fixed(value, f",.{max(places, 0)}f") for value in values]
 
 
 def p_value(value: float) -> str:
-    return "<0.001" if value < 0.001 else _fixed(value, ".3f")
+    return "<0.001" if value < 0.001 else fixed(value, ".3f")
 
 
-def _fixed(value: float, form: str) -> str:
+def fixed(value: float, form: str) -> str:
     if abs(value) >= 1e12:
         form = form if form.endswith("g") else ".4g"
     return "" if isnan(value) else format(value, f"z{form}")
@@ -99,10 +97,10 @@ def _cells(frame: pd.DataFrame) -> pd.DataFrame:
     for column, (name, values) in enumerate(frame.items()):
         if not pd.api.types.is_float_dtype(values):
             continue
-        if name in ("p_value", "p_adjusted"):
+        if name in ("p_value", "p_adjusted", "p_low", "p_high"):
             cells.iloc[:, column] = [p_value(value) for value in values]
         elif name in _PLACES:
-            cells.iloc[:, column] = [_fixed(value, f",.{_PLACES[name]}f") for value in values]
+            cells.iloc[:, column] = [fixed(value, f",.{_PLACES[name]}f") for value in values]
         else:
             groups.setdefault(name in _ESTIMATES, []).append(column)
     for is_estimate, columns in groups.items():
@@ -114,10 +112,6 @@ def _cells(frame: pd.DataFrame) -> pd.DataFrame:
     return cells
 
 
-def wrap(notes: Iterable[str]) -> list[str]:
-    return [textwrap.fill(note, 88, subsequent_indent="  ") for note in notes]
-
-
 @dataclass(frozen=True, repr=False, eq=False)
 class Table:
     """A titled table with notes below it."""
@@ -125,61 +119,90 @@ class Table:
     title: str
     _frame: pd.DataFrame
     notes: tuple[str, ...] = ()
+    _labels: Mapping[Hashable, str] = field(default_factory=dict, kw_only=True)  # of columns
 
     def to_frame(self) -> pd.DataFrame:
-        """The numbers at full precision."""
+        """The numbers at full precision, under the columns' names and not their labels."""
         return self._frame.copy()
 
     def shown(self) -> pd.DataFrame:
         """The cells as text, with the row labels as the first column."""
-        frame = _cells(self._printed()).rename(columns=one_line)
-        frame.insert(0, one_line(frame.index.name or ""), list(map(one_line, frame.index)), True)
-        return frame.reset_index(drop=True)
+        grid = self.grid(for_paper=False)
+        return pd.DataFrame(grid.rows, columns=grid.flat_header, dtype=object)
+
+    def grid(self, for_paper: bool = True) -> Grid:
+        """What every format is written from. A terminal keeps the short names of the columns."""
+        frame = self._labelled(self._printed())
+        corner, names = one_line(frame.index.name or ""), list(map(one_line, frame.columns))
+        if for_paper:
+            corner = headings.ROWS.get(corner, corner)
+            names = [headings.COLUMNS.get(name, name) for name in names]
+        cells = _cells(frame).to_numpy().tolist()
+        rows = [[one_line(name), *row] for name, row in zip(frame.index, cells, strict=True)]
+        numbers = {
+            (at, column): float(value)
+            for at, row in enumerate(frame.to_numpy(object))
+            for column, value in enumerate(row, 1)
+            if isinstance(value, Real) and not isinstance(value, bool) and isfinite(value)
+        }
+        return Grid(self.title, [corner, *names], rows, self.notes, numbers=numbers)
 
     def _printed(self) -> pd.DataFrame:
         return self._frame
 
+    def _labelled(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """With one level of row labels, in which the user's columns go by their labels."""
+        index, levels = frame.index, []
+        for at, name in enumerate(index.names):
+            labels = self._labels if name in _ROWS_OF_COLUMNS else {}
+            levels.append([labels.get(value, value) for value in index.get_level_values(at)])
+        names = [n if n in _ROWS_OF_COLUMNS else self._labels.get(n, n) for n in index.names]
+        if index.nlevels == 1:
+            return frame.set_axis(pd.Index(levels[0], name=names[0], tupleize_cols=False))
+        joined = [", ".join(map(str, row)) for row in zip(*levels, strict=True)]
+        return frame.set_axis(pd.Index(joined, name=", ".join(map(str, names))))
+
     def to_markdown(self) -> str:
-        def plain(text: str) -> str:
-            return re.sub(r"([\\`*_\[\]|$~])", r"\\\1", escape(one_line(text), quote=False))
-
-        def paragraph(note: str) -> str:
-            # A note can start with a user's name, which must not open a heading or a list.
-            return re.sub(r"^(\d*)([#+.)-])(?=[\s#-])", r"\1\\\2", plain(note))
-
-        header, *rows = (f"| {' | '.join(map(plain, row))} |" for row in self._rows())
-        rule = "|:--|" + "--:|" * (self.shown().shape[1] - 1)
-        return "\n\n".join(["\n".join([header, rule, *rows]), *map(paragraph, self.notes)]) + "\n"
+        return export.markdown(self.grid())
 
     def to_latex(self) -> str:
         """A ``tabular`` for the booktabs package, then the notes."""
-
-        def plain(text: str) -> str:
-            escaped = "".join(_LATEX.get(character, character) for character in one_line(text))
-            return re.sub(r"^-(?=\d)", "$-$", escaped).replace("--", "-{}-")
-
-        header, *rows = (" & ".join(map(plain, row)) + r" \\" for row in self._rows())
-        begin = rf"\begin{{tabular}}{{l{'r' * (self.shown().shape[1] - 1)}}}"
-        table = [begin, r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}"]
-        return "\n\n".join(["\n".join(table), *map(plain, self.notes)]) + "\n"
+        return export.latex(self.grid())
 
     def to_html(self) -> str:
-        table = self.shown().to_html(index=False, border=0, escape=True)
-        return "\n".join([table, *(f"<p>{escape(note)}</p>" for note in self.notes)])
+        """A table that keeps its rules and alignment when it is pasted into Word."""
+        return export.html(self.grid())
 
-    def _rows(self) -> list[list[str]]:
-        shown = self.shown()
-        return [[str(name) for name in shown.columns], *shown.to_numpy().tolist()]
+    def to_excel(self, path: str | os.PathLike[str]) -> None:
+        """Write an .xlsx workbook, with the title and the notes."""
+        check_ending(path, (".xlsx",))
+        with replacing(path) as draft:
+            export.workbook(self.grid(), draft)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the table in the format of the path's ending: .xlsx, .html, .md, .tex or .csv."""
+        ending, grid = check_ending(path, ENDINGS), self.grid()
+        if ending == ".xlsx":
+            self.to_excel(path)
+        elif ending == ".csv":
+            from nnmatch.files.writing import write_table  # the readers are slow to import
+
+            write_table(pd.DataFrame(grid.body("  "), columns=grid.flat_header), Path(path))
+        else:
+            with replacing(path) as draft:
+                draft.write_text(_TEXT_FORMATS[ending](grid), encoding="utf-8")
 
     def __repr__(self) -> str:
-        rows = self._rows()
-        first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-        lines = ["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in rows]
-        return "\n".join([self.title, *map(str.rstrip, lines), *wrap(self.notes)])
+        return export.text(self.grid(for_paper=False))
 
     def _repr_html_(self) -> str:
         # Notebooks would otherwise typeset whatever lies between two dollar signs.
-        return (
-            '<div class="tex2jax_ignore mathjax_ignore">'
-            f"<p><strong>{escape(self.title)}</strong></p>\n{self.to_html()}</div>"
+        return f'<div class="tex2jax_ignore mathjax_ignore">{export.titled_html(self.grid())}</div>'
+
+
+def check_ending(path: str | os.PathLike[str], endings: tuple[str, ...]) -> str:
+    if (ending := Path(path).suffix.lower()) not in endings:
+        raise ValueError(
+            f"Cannot tell how to write {path}; end its name in {' or '.join(endings)}."
         )
+    return ending

@@ -65,10 +65,13 @@ class Analysis:
         error = self.covariance.std_error(np.eye(len(self.arms))[arm])
         return Estimate(float(self.means[arm]), error, bounds=bounds)
 
+    def has_contrast(self, arm: int, reference: int, scale: str) -> bool:
+        # The model can hide that an arm has no events, so the plain means must pass too.
+        return all(is_defined(scale, m[[arm, reference]]) for m in (self.means, self.plain_means))
+
     def contrast(self, arm: int, reference: int = 0, scale: str | None = None) -> Contrast:
         scale, pair = scale or self.options.scale, [arm, reference]
-        # The model can hide that an arm has no events, so the plain means must pass too.
-        if not (is_defined(scale, self.means[pair]) and is_defined(scale, self.plain_means[pair])):
+        if not self.has_contrast(arm, reference, scale):
             listed = ", ".join(f"{self.means[a]:.3g} in {self.arms.title(a)}" for a in pair)
             raise ValueError(
                 f"{setting('scale', scale)} is undefined: an arm has no events, only events, or an "

@@ -48,6 +48,11 @@ def variance_form(options: EffectOptions, reuses_rows: bool, is_complete: bool) 
     return IMPLIED if options.cross_fit or not is_complete else LOCAL
 
 
+def is_within_sets(weighting: Weighting, options: EffectOptions, is_complete: bool) -> bool:
+    """Whether matched sets choose the formula, in place of `variance_form`."""
+    return weighting.sets is not None and is_complete and not options.sample_effect
+
+
 def arm_influence(scored: Scored) -> Floats:
     """Shape (arms, rows): they add up to the error of each arm's mean."""
     sample, _, weighting, outcome, options, fit, scores = scored
@@ -75,7 +80,7 @@ def arm_covariance(scored: Scored, influence: Floats, modelled_arms: tuple[int, 
     sample, _, weighting, outcome, options, _, scores = scored
     if outcome.clusters is not None:
         return clustered(influence, scores.implied, sample.arms, outcome.clusters)
-    if weighting.sets is not None and outcome.is_complete and not options.sample_effect:
+    if weighting.sets is not None and is_within_sets(weighting, options, outcome.is_complete):
         return _in_sets(scored, weighting.sets, modelled_arms)
     form = variance_form(options, weighting.matches is not None, outcome.is_complete)
     if form in (PAPER, SANDWICH):

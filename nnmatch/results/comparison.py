@@ -19,11 +19,13 @@ from nnmatch.inputs.study import Study
 from nnmatch.pipeline import Cache, checked_outcome
 from nnmatch.results.compare import Trial, other_question, trials
 from nnmatch.results.design import Design
+from nnmatch.results.diagnostics import covariate_labels
 from nnmatch.results.effects import effects_of
 from nnmatch.results.entries import default_schemes, read_entries, refuse_unused
 from nnmatch.results.family import jointly
 from nnmatch.support.choices import choose
 from nnmatch.support.notes import Note, announce, new_notes, remarks, warnings_in
+from nnmatch.support.runtime import shows_progress
 from nnmatch.support.spelling import brief, some
 
 _COLUMNS = [
@@ -57,7 +59,7 @@ class Comparison(Table):
 
     def balance(self) -> Table:
         """Each covariate's standardized difference, before weighting and under each scheme."""
-        return Table("Standardized differences", self._smd.round(12))
+        return Table("Standardized differences", self._smd.round(12), _labels=self._labels)
 
     def differences(self) -> Table:
         """Each pair's difference (or ratio), with an interval that allows for the shared data."""
@@ -78,7 +80,7 @@ class Comparison(Table):
         """A "forest" plot of the estimates, or a "love" plot (the default with no outcome)."""
         allowed = ("love",) if self._scale is None else ("forest", "love")
         if choose("kind", kind or allowed[0], allowed) == "love":
-            return plots.love(self._smd, ax=ax)
+            return plots.love(self._labelled(self._smd), ax=ax)
         return plots.forest(self._marked(), scale=str(self._scale), ax=ax)
 
     def _marked(self) -> pd.DataFrame:
@@ -93,6 +95,7 @@ class Comparison(Table):
         return frame.rename(columns={"outcome_model": "model"})
 
 
+@shows_progress("comparing schemes")
 def comparison(
     study: Study, schemes: Any, options: DesignOptions, outcome: Hashable, effect: EffectOptions
 ) -> Comparison:
@@ -129,15 +132,17 @@ def comparison(
     announce(new_notes((note for trial in ran.values() for note in trial.notes), ()))
 
     columns = _COLUMNS if arms.names else ["arm", *_COLUMNS]
-    subject = f"Balance on {study.roles.treatment}"
+    treatment = study.labels[study.roles.treatment]
+    subject = f"Balance on {treatment}"
     if outcome is not None:
-        subject = f"Effect of {study.roles.treatment} on {outcome} ({effect.scale})"
+        subject = f"Effect of {treatment} on {study.labels[outcome]} ({effect.scale})"
     if not arms.names:
         subject += f", each arm against {arms.labels[0]}"
     return Comparison(
         f"{subject}, by scheme",
         pd.DataFrame(rows, pd.Index(names, name="scheme"), columns),
         (*remarks(study.notes), *lines, *_notes_by_scheme(ran, study)),
+        _labels=covariate_labels(study.labels, sample.covariates.encoding),
         _results={name: _result(trial) for name, trial in ran.items()},
         _smd=pd.DataFrame(smd, before.labels).rename_axis("covariate"),
         _scale=None if outcome is None else effect.scale,

@@ -8,14 +8,18 @@ import numpy as np
 import pandas as pd
 
 from nnmatch.designs.matches import MAX_PAIRS
+from nnmatch.display.flow import Flow
 from nnmatch.display.summary import Summarised, design_summary
 from nnmatch.display.table import Text
+from nnmatch.display.table_one import TableOne
 from nnmatch.estimation.options import DEFAULT_MODEL, EffectOptions
 from nnmatch.pipeline import Plan, run
 from nnmatch.results import diagnostics
 from nnmatch.results.effects import effects_of, outcome_names
 from nnmatch.results.facts import design_facts
+from nnmatch.results.flow import flow
 from nnmatch.results.matched_data import matched_data, set_labels
+from nnmatch.results.table_one import table_one
 from nnmatch.support.blas import serial_blas
 from nnmatch.support.spelling import advice, option
 
@@ -148,6 +152,56 @@ class Design(Summarised, Plan):
     def overlap(self) -> diagnostics.Overlap:
         """Effective sizes, largest weights, match distances, and who lacks comparable units."""
         return diagnostics.overlap(self)
+
+    def table_one(
+        self,
+        extra: Any = None,
+        labels: Any = None,
+        *,
+        categorical: Any = None,
+        median: Any = None,
+        overall: bool = False,
+    ) -> TableOne:
+        """Each arm's characteristics and their standardized differences, before and after.
+
+        Parameters
+        ----------
+        extra : list of column names
+            Shown below the covariates and the `exact` columns.
+        labels : dict from column name to text
+            They add to the design's own, for this table.
+        categorical : list of column names
+            More columns whose numbers are codes, to show as n (%).
+        median : list of column names
+            Shown as median [IQR], and not as mean (SD).
+        overall : bool
+            Add a column for all the arms together.
+
+        Returns
+        -------
+        TableOne
+
+        Raises
+        ------
+        ValueError
+            If an option names a column that is not there, or asks for the median of categories.
+
+        Examples
+        --------
+        >>> import nnmatch
+        >>> births = nnmatch.datasets.load_cattaneo()
+        >>> design = nnmatch.match(births, treatment="mbsmoke", covariates=["mage", "medu"])
+        >>> design.table_one(labels={"mage": "Age"}).shown().iloc[2, :4].tolist()
+        ['Age, mean (SD)', '25.2 (5.3)', '26.8 (5.6)', '-0.300']
+        """
+        return table_one(self, extra, labels, categorical, median, overall)
+
+    def flow(self) -> Flow:
+        """The rows left out between the table and the analysis, by reason; `plot()` draws them.
+
+        An effect's own `design` also counts the rows that were dropped for its outcome.
+        """
+        return flow(self)
 
     @serial_blas()
     def estimate_effect(

@@ -1,9 +1,10 @@
 """A design's balance and overlap, as tables that plot."""
 
-from dataclasses import dataclass, field
+from collections.abc import Hashable
+from dataclasses import dataclass, field, replace
+from itertools import combinations_with_replacement
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from nnmatch.designs.registry import scheme_of
@@ -11,12 +12,15 @@ from nnmatch.diagnostics.balance import arm_moments
 from nnmatch.display import plots
 from nnmatch.display.table import Table
 from nnmatch.estimation.analysis import Analysis
+from nnmatch.inputs.encoding import Encoding
 from nnmatch.inputs.tables import column_names
+from nnmatch.inputs.variable_labels import Labels
 from nnmatch.pipeline import Plan
 from nnmatch.results.facts import corrected_moments
 from nnmatch.results.weight_table import relative_weights, weight_table
 from nnmatch.support.blas import serial_blas
 from nnmatch.support.choices import choose, flag
+from nnmatch.support.runtime import shows_progress
 from nnmatch.support.spelling import advice
 
 
@@ -28,16 +32,13 @@ class Balance(Table):
         shown = [
             self._frame.filter(regex=f"^{name}_") for name in ("smd", "variance_ratio", "ecdf_max")
         ]
-        frame = pd.concat(shown, axis=1).map(
-            lambda value: "" if np.isnan(value) else f"{round(value, 3) + 0.0:.3f}"
-        )
-        return frame.rename(
+        return pd.concat(shown, axis=1).rename(
             columns=lambda name: name.replace("variance_", "var_").replace("_max", "")
         )
 
     def plot(self, ax: Any = None) -> Any:
         """A Love plot."""
-        smd = self._frame.filter(regex="^smd_")
+        smd = self._labelled(self._frame.filter(regex="^smd_"))
         return plots.love(smd.rename(columns=lambda name: name.removeprefix("smd_")), ax=ax)
 
 
@@ -71,6 +72,7 @@ class Overlap(Table):
 
 
 @serial_blas()
+@shows_progress("checking balance")
 def balance(
     plan: Plan,
     analysis: Analysis | None = None,
@@ -89,9 +91,9 @@ def balance(
         scale = (
             whose[estimand.population] if whose else f"{sample.arms.title(estimand.population)}'s"
         )
-    notes = [f"smd: {gap}, over {scale} standard deviation before weighting; 0/1 columns too."]
+    notes = [f"SMD: {gap}, over {scale} standard deviation before weighting; 0/1 columns too."]
     if implied is not None:
-        notes.append("corrected: with the weight that the outcome model's last, linear step moves.")
+        notes.append("Corrected: with the weight that the outcome model's last, linear step moves.")
 
     if squares or products:
         plan.study.rows.require_memory("The balance of squares and products")
@@ -110,10 +112,27 @@ def balance(
             covariates, sample.arms, stages, ecdf=True, squares=squares, products=products
         )
     title = f"Balance: {scheme_of(plan.options).title}, {estimand.name}"
-    return Balance(title, moments.to_frame(estimand), tuple(notes))
+    labels = covariate_labels(plan.study.labels, covariates.encoding, squares or products)
+    return Balance(title, moments.to_frame(estimand), tuple(notes), _labels=labels)
+
+
+def covariate_labels(
+    labels: Labels, encoding: Encoding, with_terms: bool = False
+) -> dict[Hashable, str]:
+    """For the rows of a balance table: the encoded columns, and their squares and products."""
+    found: dict[Hashable, str] = {}
+    for column in encoding.columns if labels else ():
+        found |= zip(column.labels, replace(column, name=labels[column.name]).labels, strict=True)
+    terms: dict[Hashable, str] = {}
+    for (a, one), (b, other) in (
+        combinations_with_replacement(found.items(), 2) if with_terms else ()
+    ):
+        terms |= {f"{a}²": f"{one}²"} if a == b else {f"{a} * {b}": f"{one} * {other}"}
+    return {**terms, **found}
 
 
 @serial_blas()
+@shows_progress("checking overlap")
 def overlap(plan: Plan) -> Overlap:
     rows, arms, own = plan.study.rows, plan.sample.arms, plan.weighting.propensity
     rows.require_memory("overlap()")
@@ -129,8 +148,8 @@ def overlap(plan: Plan) -> Overlap:
     notes = (
         f"{plan.extrapolated_share:.1%} of the {plan.population.name}'s population is "
         "extrapolated.",
-        "ess: effective sample size. max_weight: relative to the arm's mean. unsupported: units "
-        "with almost no chance of another treatment"
+        "ESS: effective sample size. The largest weight is relative to the arm's mean. "
+        "Unsupported: units with almost no chance of another treatment"
         + advice(in_python="; `.units` lists them.", on_command_line="."),
     )
     return Overlap(

@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from nnmatch.display import plots
+from nnmatch.display.risks import Risks
 from nnmatch.display.summary import effect_summary
 from nnmatch.display.table import Text
 from nnmatch.estimation.analysis import Analysis, Contrast
 from nnmatch.estimation.estimates import Estimate
+from nnmatch.inputs.variable_labels import stored_labels
 from nnmatch.pipeline import Plan
 from nnmatch.results import diagnostics
 from nnmatch.results.curve import Curve, curve
@@ -18,6 +20,7 @@ from nnmatch.results.facts import analysis_facts, contrast_facts
 from nnmatch.results.family import Family, Inference, arm_means
 from nnmatch.results.over_matches import OverMatches, over_matches
 from nnmatch.results.report import write_report
+from nnmatch.results.risks import risks
 from nnmatch.results.sensitivity import Sensitivity, sensitivity
 from nnmatch.results.subgroups import announced, subgroups
 
@@ -62,7 +65,14 @@ class Effect(Inference):
 
     def means(self) -> Family:
         """The target population's mean outcome with and without treatment."""
-        return arm_means(self._analysis, [self._contrast.arm, self._contrast.reference])
+        return arm_means(
+            self.design, self._analysis, [self._contrast.arm, self._contrast.reference]
+        )
+
+    def risks(self) -> Risks:
+        """For a 0/1 outcome: events, risks, their difference and ratios, and the number needed
+        to treat, each crude and adjusted."""
+        return risks([(self.design, self._analysis)], [self._contrast])
 
     def balance(
         self, *, squares: bool = False, products: bool = False, extra: Any = None
@@ -172,11 +182,16 @@ class Effect(Inference):
 
     def plot(self, ax: Any = None) -> Any:
         """The estimate and its interval."""
-        return plots.forest(self.to_frame(), scale=self._analysis.options.scale, ax=ax)
+        frame = self.to_frame().set_axis([self.design.study.labels[self._analysis.outcome.name]])
+        return plots.forest(frame, scale=self._analysis.options.scale, ax=ax)
 
-    def report(self, path: Any = None, *, schemes: Any = None, call: str | None = None) -> str:
+    def report(
+        self, path: Any = None, *, schemes: Any = None, call: str | None = None, include: Any = None
+    ) -> str:
         """One self-contained HTML page about this effect; see `nnmatch.report`."""
-        return write_report(self.design, self._analysis, [self._contrast], path, schemes, call)
+        return write_report(
+            self.design, self._analysis, [self._contrast], path, schemes, call, include
+        )
 
     def _like(self, plan: Plan, analysis: Analysis, contrast: Contrast) -> "Effect":
         return Effect(self.design.of(plan), analysis, contrast)
@@ -193,5 +208,5 @@ class Effect(Inference):
             *options.cluster,
         ]
         table = study.rows.table.loc[:, study.rows.columns.isin(used)].copy()
-        table.attrs = {}
+        table.attrs = {"labels": stored_labels(table)}
         return vars(self) | {"design": self.design.on_table(table)}

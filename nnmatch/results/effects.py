@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from nnmatch.display.risks import Risks
 from nnmatch.display.summary import arms_summary, outcomes_summary
 from nnmatch.display.table import Table, Text, number
 from nnmatch.estimation.analysis import Analysis
@@ -19,6 +20,7 @@ from nnmatch.results.effect import Effect
 from nnmatch.results.facts import analysis_facts, contrast_facts
 from nnmatch.results.family import Family, arm_means, jointly
 from nnmatch.results.report import write_report
+from nnmatch.results.risks import risks
 from nnmatch.results.subgroups import announced, subgroups
 from nnmatch.support.choices import choose
 from nnmatch.support.notes import Notes, announce, new_notes
@@ -45,13 +47,15 @@ class ArmEffects(Family):
             f"Test that all arms are equal: chi-squared {number(statistic, 3)} on "
             f"{len(contrasts)} df, p = {number(p_value, 2)}."
         )
+        named = design.study.labels
         return cls(
-            f"{design.estimand} of {treatment} on {analysis.outcome.name} ({scale}), "
+            f"{design.estimand} of {named[treatment]} on {named[analysis.outcome.name]} ({scale}), "
             f"against {labels[0]}",
             pd.DataFrame(
                 [each.row() for each in estimates.members], pd.Index(labels[1:], name=treatment)
             ),
             (test,) if np.isfinite(statistic) else (),
+            _labels=named.of([treatment]),
             statistic=statistic,
             p_value=p_value,
             _members={labels[c.arm]: Effect(design, analysis, c) for c in contrasts},
@@ -91,7 +95,12 @@ class ArmEffects(Family):
     def means(self) -> Family:
         """The target population's mean outcome under each level."""
         analysis = self._first._analysis
-        return arm_means(analysis, range(len(analysis.arms)))
+        return arm_means(self.design, analysis, range(len(analysis.arms)))
+
+    def risks(self) -> Risks:
+        """For a 0/1 outcome: each arm's events and risk, and its contrasts with the reference."""
+        analysis = self._first._analysis
+        return risks([(self.design, analysis)], analysis.contrasts())
 
     def balance(self, *, squares: bool = False, products: bool = False) -> Balance:
         """For each covariate, the largest gap between two arms."""
@@ -105,10 +114,14 @@ class ArmEffects(Family):
         analysis = self._first._analysis
         return subgroups(self.design, analysis, analysis.contrasts(), column, self._first._like)
 
-    def report(self, path: Any = None, *, schemes: Any = None, call: str | None = None) -> str:
+    def report(
+        self, path: Any = None, *, schemes: Any = None, call: str | None = None, include: Any = None
+    ) -> str:
         """One self-contained HTML page about these effects; see `nnmatch.report`."""
         analysis = self._first._analysis
-        return write_report(self.design, analysis, analysis.contrasts(), path, schemes, call)
+        return write_report(
+            self.design, analysis, analysis.contrasts(), path, schemes, call, include
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """What `summary` says, as plain values."""
@@ -122,6 +135,9 @@ class ArmEffects(Family):
 
     def __repr__(self) -> str:
         return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -147,10 +163,12 @@ class OutcomeEffects(Family):
         if not first._analysis.arms.names:
             index = pd.MultiIndex.from_tuples(list(index), names=["outcome", treatment])
         frame = pd.DataFrame([effect._estimate.row() for effect in members.values()], index)
+        named = first.design.study.labels
         return cls(
-            f"{first.design.estimand} of {treatment} ({scale}), by outcome",
+            f"{first.design.estimand} of {named[treatment]} ({scale}), by outcome",
             frame.assign(p_adjusted=adjusted(frame["p_value"], "holm")),
-            (f"p_adjusted: by Holm's method, for {len(frame)} tests.",),
+            (f"The p-values are adjusted by Holm's method, for {len(frame)} tests.",),
+            _labels=named.of([treatment, *by_outcome]),
             _members=members,
             _estimates=jointly([(e.design, e._analysis, e._contrast) for e in members.values()]),
             _scale=scale,
@@ -197,6 +215,9 @@ class OutcomeEffects(Family):
 
     def __repr__(self) -> str:
         return str(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
 
 
 def outcome_names(outcome: Any, effect: EffectOptions) -> tuple[Hashable, ...]:

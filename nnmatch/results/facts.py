@@ -5,15 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from nnmatch.designs.calipers import in_words
+from nnmatch.designs.calipers import LOGIT, in_words
 from nnmatch.designs.in_sets import greedy_order
-from nnmatch.designs.options import GREEDY, SCORES
+from nnmatch.designs.options import GREEDY, MATCHING, SCORES
 from nnmatch.designs.registry import scheme_of
 from nnmatch.diagnostics.balance import ArmMoments, arm_moments
-from nnmatch.display.summary import Facts
+from nnmatch.display.summary import Facts, outcome
 from nnmatch.estimation.analysis import Analysis, Contrast
 from nnmatch.estimation.estimates import Estimate
-from nnmatch.inputs.arms import Estimand
+from nnmatch.estimation.risks import event_counts, on_scale
+from nnmatch.inputs.arms import Arms, Estimand
+from nnmatch.inputs.columns import yes_or_no
 from nnmatch.pipeline import Plan
 from nnmatch.support.blas import serial_blas
 from nnmatch.support.notes import remarks, warnings_in
@@ -23,6 +25,13 @@ _POPULATIONS = {
     "ATT": "the treated",
     "ATC": "the controls",
     "ATO": "those who could have had either treatment",
+}
+_CALIPER_UNITS = {
+    "standardized": "standard deviations",
+    "mahalanobis": "in Mahalanobis distance",
+    "pooled-mahalanobis": "in Mahalanobis distance",
+    "rank": "standard deviations of the ranks",
+    "euclidean": "in the covariates' own units",
 }
 
 
@@ -39,7 +48,7 @@ def design_facts(plan: Plan, moments: ArmMoments | None = None) -> Facts:
         "exact": list(roles.exact),
         "sample_weight": roles.sample_weight,
         "estimand": plan.population.name,
-        "population": _population(plan),
+        "population": population(plan),
         "scheme": plan.options.scheme,
         "method": scheme_of(plan.options).title,
         "n_matches": weighting.n_matches,
@@ -60,7 +69,9 @@ def design_facts(plan: Plan, moments: ArmMoments | None = None) -> Facts:
     if plan.options.design == GREEDY:
         facts["order"] = greedy_order(plan.options, plan.population)
     if plan.options.caliper is not None:
-        facts["caliper"] = in_words(plan.options.caliper, weighting.metric in SCORES)
+        facts["caliper"] = _caliper(plan)
+    if labels := plan.study.labels.of(roles.columns):
+        facts["labels"] = dict(labels)
     if (traffic := getattr(matches, "traffic", None)) is not None:
         facts["traffic"] = asdict(traffic)
     return facts | {
@@ -76,6 +87,13 @@ def analysis_facts(plan: Plan, analysis: Analysis) -> Facts:
     """Those that all of an outcome's contrasts share."""
     design, options = design_facts(plan, corrected_moments(plan, analysis)), analysis.options
     notes = plan.notes + analysis.notes
+    if labels := plan.study.labels.of([analysis.outcome.name, *options.adjust, *options.cluster]):
+        design["labels"] = design.get("labels", {}) | labels
+    if analysis.outcome.is_binary:
+        by_arm = event_counts(plan.sample, analysis)
+        design["events"] = [
+            {"arm": _plain(analysis.arms.key(a))} | by_arm[a] for a in analysis.arms.listed
+        ]
     return {
         "scale": options.scale,
         "outcome": analysis.outcome.name,
@@ -99,6 +117,10 @@ def contrast_facts(analysis: Analysis, contrast: Contrast) -> Facts:
         "mean_treated": estimate_facts(analysis.mean(contrast.arm)),
         "mean_control": estimate_facts(analysis.mean(contrast.reference)),
     }
+    if analysis.outcome.is_binary:
+        for scale in ("difference", "ratio"):
+            found = on_scale(analysis, contrast.arm, contrast.reference, scale)
+            facts[f"risk_{scale}"] = found and estimate_facts(found)
     if analysis.arms.names:
         return facts
     labels = list(map(_plain, analysis.arms.labels))
@@ -145,13 +167,45 @@ def _plain(label: Any) -> Any:
     return label if isinstance(label, str | int | float) else str(label)
 
 
+def arm_headings(arms: Arms) -> list[str]:
+    """What a paper calls each arm: by its level, if that says more than a code would."""
+    if arms.names and (yes_or_no(list(arms.labels)) or not isinstance(arms.labels[0], str)):
+        return [name.capitalize() for name in arms.names]
+    return [level if isinstance(level, str) else f"Arm {level}" for level in arms.labels]
+
+
+def stage_noun(plan: Plan) -> str:
+    """What Table 1 is before and after."""
+    if plan.options.scheme == "none":
+        return "trimming"
+    return "matching" if plan.options.scheme == MATCHING else "weighting"
+
+
+def outcome_words(plan: Plan, analysis: Analysis) -> str:
+    name = analysis.outcome.name
+    return outcome(
+        {"outcome": name, "event": analysis.options.event_of(name), "labels": plan.study.labels}
+    )
+
+
+def _caliper(plan: Plan) -> str:
+    """With its unit."""
+    caliper, metric, labels = plan.options.caliper, str(plan.weighting.metric), plan.study.labels
+    assert caliper is not None
+    if isinstance(caliper, dict):
+        caliper = {n if n == LOGIT else labels[n]: width for n, width in caliper.items()}
+    elif metric in _CALIPER_UNITS:
+        return f"{caliper:g} {_CALIPER_UNITS[metric]}"
+    return in_words(caliper, metric in SCORES)
+
+
 def _n_unmatched(plan: Plan) -> int:
     """By a caliper, or for want of a partner in their exact stratum."""
     lacking: Any = [note.facts for note in plan.notes if note.kind == "no partner"]
     return plan.weighting.n_unmatched + int(sum(lacking))
 
 
-def _population(plan: Plan) -> str:
+def population(plan: Plan) -> str:
     """Whose effect it is, in words."""
     arms, estimand = plan.sample.arms, plan.population
     words = _POPULATIONS[estimand.name]

@@ -99,27 +99,21 @@ class Family(Table):
 
     def plot(self, ax: Any = None) -> Any:
         """A forest plot."""
-        return plots.forest(self._flat(), scale=self._scale, ax=ax)
+        return plots.forest(self._labelled(self._frame), scale=self._scale, ax=ax)
 
     def _pooled(self, plain: "Family", copies: Sequence[Any], pool: Any) -> "Family":
         """Add what this kind has beyond the `plain` estimates. `pool` combines other parts."""
         return plain
 
-    def _flat(self) -> pd.DataFrame:
-        labels = self._frame.index
-        if not isinstance(labels, pd.MultiIndex):
-            return self._frame
-        joined = [", ".join(map(str, label)) for label in labels]
-        return self._frame.set_axis(pd.Index(joined, name=", ".join(map(str, labels.names))))
-
     def _printed(self) -> pd.DataFrame:
-        frame = self._flat().drop(columns="error", errors="ignore")
+        frame = self._frame.drop(columns="error", errors="ignore")
         return frame.drop(columns="p_value") if self._scale == "mean" else frame
 
 
-def arm_means(analysis: Analysis, arms: Sequence[int]) -> Family:
+def arm_means(plan: Plan, analysis: Analysis, arms: Sequence[int]) -> Family:
     """The target population's mean outcome in each of these arms."""
-    title, means = f"Mean of {analysis.outcome.name}", [analysis.mean(arm) for arm in arms]
+    title = f"Mean of {plan.study.labels[analysis.outcome.name]}"
+    means = [analysis.mean(arm) for arm in arms]
     labels = [analysis.arms.key(arm) for arm in arms]
     return Family(
         title,

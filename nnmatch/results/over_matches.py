@@ -15,6 +15,7 @@ from nnmatch.results.facts import comparison_row
 from nnmatch.support.blas import serial_blas
 from nnmatch.support.choices import whole_number
 from nnmatch.support.notes import new_notes, warnings_in
+from nnmatch.support.runtime import shows_progress
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -30,6 +31,7 @@ class OverMatches(Table):
 
 
 @serial_blas()
+@shows_progress("trying numbers of matches")
 def over_matches(
     plan: Plan, reported: Analysis, contrast: Contrast, counts: Iterable[int] | None
 ) -> OverMatches:
@@ -61,7 +63,8 @@ def over_matches(
         balance = comparison_row(other.moments, plan.population, *pair)
         rows.append(analysis.contrast(*pair).estimate.row() | balance)
     return OverMatches(
-        f"{plan.population.name} on {outcome} ({effect.scale}), by number of matches",
+        f"{plan.population.name} on {plan.study.labels[outcome]} ({effect.scale}), "
+        "by number of matches",
         pd.DataFrame(rows, pd.Index(listed, name="n_matches")),
         tuple(notes),
         _chosen=chosen,

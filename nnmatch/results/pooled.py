@@ -28,6 +28,7 @@ from nnmatch.results.effect import Effect
 from nnmatch.results.effects import ArmEffects, OutcomeEffects, adjusted, effects_of
 from nnmatch.results.facts import estimate_facts
 from nnmatch.results.family import Family, Inference, Quantity
+from nnmatch.results.pooled_paper import PooledPaper
 from nnmatch.results.subgroups import announced
 from nnmatch.support.notes import Notes, across_copies, announce, remarks, warnings_in
 from nnmatch.support.spelling import brief
@@ -163,15 +164,19 @@ class Pooled(Inference):
         return text
 
 
-class _OverDesigns:
+class _OverDesigns(PooledPaper):
     """What pooled treatment effects share, whether of two arms or of more."""
 
     imputations: tuple[Any, ...]
     _complete_df: float | None
 
+    @property
+    def _degrees_if_complete(self) -> float:
+        return self._complete_df or min(map(_default_df, self.imputations))
+
     def means(self) -> Family:
         """The target population's mean outcome in each arm."""
-        df = self._complete_df or _default_df(self.imputations[0])
+        df = self._degrees_if_complete
         return _pooled([copy.means() for copy in self.imputations], df)  # type: ignore[no-any-return]
 
     def balance(self, *, squares: bool = False, products: bool = False) -> Balance:
@@ -181,11 +186,12 @@ class _OverDesigns:
         frame = stacked.groupby(level=0, sort=False).mean()
         worst = stacked["smd_after"].abs().groupby(level=0, sort=False).max()
         note = (
-            f"Means over {len(tables)} imputations. The largest |smd| after weighting in any one "
+            f"Means over {len(tables)} imputations. The largest |SMD| after weighting in any one "
             f"is {worst.max():.3f}."
         )
         first = tables[0]
-        return Balance(first.title, frame.assign(worst_smd_after=worst), (*first.notes, note))
+        frame = frame.assign(worst_smd_after=worst)
+        return Balance(first.title, frame, (*first.notes, note), _labels=first._labels)
 
     def by(self, column: Any) -> Any:
         """As `Effect.by`. If the column was imputed, a row's level can differ between copies."""
@@ -223,7 +229,7 @@ class PooledEffect(Pooled, _OverDesigns):
         """What `summary` says, as plain values. Counts and balance are means over imputations."""
         means = self.means()
         treated, control = (estimate_facts(means[arm]._estimate) for arm in means)
-        facts = self._facts() | super().to_dict()
+        facts = self._facts() | super().to_dict() | self._risk_facts()
         return facts | {"mean_treated": treated, "mean_control": control}
 
     def to_frame(self) -> pd.DataFrame:
@@ -236,7 +242,8 @@ class PooledEffect(Pooled, _OverDesigns):
 
     def plot(self, ax: Any = None) -> Any:
         """The estimate and its interval."""
-        return plots.forest(self.to_frame(), scale=self.to_frame()["scale"].iloc[0], ax=ax)
+        frame = self.to_frame().rename(self.imputations[0].design.study.labels)
+        return plots.forest(frame, scale=frame["scale"].iloc[0], ax=ax)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -296,6 +303,7 @@ def _pooled_family(copies: Sequence[Family], complete_df: float | None) -> Famil
     frame = pd.DataFrame(rows, index)
     notes: tuple[str, ...] = (f"Pooled over {len(copies)} imputations by Rubin's rules.",)
     parts: dict[str, Any] = {"_members": members, "_estimates": estimates, "_scale": first._scale}
+    parts["_labels"] = first._labels
     if type(first) is ArmEffects:
         statistic, chance = estimates.wald_test(np.eye(len(members)))
         if np.isfinite(statistic):

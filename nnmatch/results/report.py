@@ -14,8 +14,10 @@ from nnmatch import __version__
 from nnmatch.designs.options import DesignOptions
 from nnmatch.designs.registry import uses_propensity_model
 from nnmatch.display.report import page
+from nnmatch.display.risks import percent_places, percents
 from nnmatch.display.summary import Facts, analysis_lines, contrast_lines, design_lines, figures
-from nnmatch.display.table import Table
+from nnmatch.display.table import Table, p_value
+from nnmatch.estimation import variance
 from nnmatch.estimation.analysis import Analysis, Contrast
 from nnmatch.estimation.options import EffectOptions
 from nnmatch.pipeline import Plan, shared_with
@@ -24,11 +26,15 @@ from nnmatch.results import diagnostics
 from nnmatch.results.compare import Trial, other_question, target_units, trials
 from nnmatch.results.entries import Entries, default_schemes, read_entries
 from nnmatch.results.facts import analysis_facts, contrast_facts, design_facts
+from nnmatch.results.flow import flow
 from nnmatch.results.reproduction import given_options, python_call
+from nnmatch.results.risks import risks
 from nnmatch.results.sensitivity import sensitivity
+from nnmatch.results.table_one import table_one
 from nnmatch.support.atomic import replacing
 from nnmatch.support.blas import serial_blas
 from nnmatch.support.notes import new_notes, warnings_in
+from nnmatch.support.runtime import shows_progress
 
 Path = str | os.PathLike[str] | None
 
@@ -37,10 +43,22 @@ _COMPARED = [
     "estimand", "estimate", "std_error", "conf_low", "conf_high", "max_smd", "ess_treated",
     "ess_control",
 ]  # fmt: skip
+_VARIANCES = {
+    variance.PAPER: "paper",
+    variance.SANDWICH: "sandwich",
+    variance.ABADIE_IMBENS: "abadie-imbens",
+    variance.IMPLIED: "implied",
+    variance.LOCAL: "local",
+}
+_IN_THE_FLOW = (  # the kinds of note that the diagram says as well
+    "no treatment", "missing values", "weightless", "no outcome", "trimmed", "no partner",
+    "unmatched",
+)  # fmt: skip
 _MOST_EXACT_LEVELS = 100  # each is a column to a weighting scheme, whose cost is their square
 
 
 @serial_blas()
+@shows_progress("writing the report")
 def write_report(
     plan: Plan,
     analysis: Analysis,
@@ -48,26 +66,83 @@ def write_report(
     path: Path,
     schemes: Any,
     call: str | None,
+    include: Any = None,
 ) -> str:
     plan.study.rows.require_memory("A report")
-    options = given_options(plan, analysis.options, analysis.outcome.name)
-    facts, effects = analysis_facts(plan, analysis), []
-    for contrast in contrasts:
-        effect = contrast_facts(analysis, contrast)
-        effect |= {"shown": figures(effect), "lines": contrast_lines(facts | effect)}
-        has_error = np.isfinite(contrast.estimate.std_error)
-        effect["sensitivity"] = sensitivity(plan, analysis, contrast) if has_error else None
-        effects.append(effect)
-    values = facts | {
-        "effects": effects,
-        "has_interval": all(effect["sensitivity"] is not None for effect in effects),
-        "lines": analysis_lines(facts),
+    sections = included(include)
+    effects = [contrast_facts(analysis, contrast) for contrast in contrasts]
+    values = analysis_values(plan, analysis, contrasts, analysis_facts(plan, analysis), effects)
+    slopes = np.array([contrast.slopes for contrast in contrasts])
+    joint = analysis.jointly([contrast.estimate for contrast in contrasts], slopes)
+    values |= {
+        "risks": risks([(plan, analysis)], contrasts) if analysis.outcome.is_binary else None,
+        "p_all_equal": p_value(joint.wald_test(np.eye(len(contrasts)))[1]),
         "balance": diagnostics.balance(plan, analysis),
         "schemes": _other_schemes(plan, analysis, contrasts, schemes),
-        "options": options,
-        "call": call or python_call(plan, analysis, options),
+        "included": sections,
+        "call": call or python_call(plan, analysis, values["options"]),
     }
     return write_page("report.html", plan, values, path)
+
+
+def included(include: Any) -> list[Table]:
+    """The tables that a user adds to a report."""
+    tables = include if isinstance(include, list | tuple) else [] if include is None else [include]
+    for table in tables:
+        if not isinstance(table, Table):
+            raise ValueError(
+                f"include takes results that are tables, such as fit.by('sex'), not a "
+                f"{type(table).__name__}."
+            )
+    return list(tables)
+
+
+def analysis_values(
+    plan: Plan,
+    analysis: Analysis,
+    contrasts: Sequence[Contrast],
+    facts: Facts,
+    effects: Sequence[Facts],
+) -> Facts:
+    """What the page says of an analysis's `facts`, and of each contrast's, in `effects`."""
+    outcome, model = analysis.outcome, analysis.options.outcome_model
+    has_errors = [np.isfinite(contrast.estimate.std_error) for contrast in contrasts]
+    rows = [[effect["estimate"], *effect["conf_int"]] for effect in effects]
+    arms = pd.Index([analysis.arms.labels[contrast.arm] for contrast in contrasts])
+    return facts | {
+        "effects": [
+            _in_words(facts | effect)
+            | {"sensitivity": sensitivity(plan, analysis, contrast) if has_error else None}
+            for effect, contrast, has_error in zip(effects, contrasts, has_errors, strict=True)
+        ],
+        "by_arm": pd.DataFrame(rows, arms, ["estimate", "conf_low", "conf_high"]),
+        "has_interval": all(has_errors),
+        "lines": analysis_lines(facts),
+        "model_name": model if model is None or isinstance(model, str) else analysis.model,
+        "n_clusters": outcome.clusters.count if outcome.clusters else 0,
+        "variance_kind": _variance_kind(plan, analysis),
+        "options": given_options(plan, analysis.options, outcome.name),
+    }
+
+
+def _in_words(effect: Facts) -> Facts:
+    is_binary = "events" in effect
+    words = {"shown": figures(effect), "lines": contrast_lines(effect, with_means=not is_binary)}
+    if is_binary:
+        means = effect["mean_treated"], effect["mean_control"]
+        places = percent_places(*(mean["estimate"] for mean in means))
+        words["percents"] = [percents(mean, places)[0] for mean in means]
+        if effect["scale"] == "difference":
+            words["shown"] = percents(effect, places)
+    return effect | words
+
+
+def _variance_kind(plan: Plan, analysis: Analysis) -> str:
+    """If there are no clusters."""
+    weighting, options, is_complete = plan.weighting, analysis.options, analysis.outcome.is_complete
+    if variance.is_within_sets(weighting, options, is_complete):
+        return "sets"
+    return _VARIANCES[variance.variance_form(options, weighting.matches is not None, is_complete)]
 
 
 def write_page(template: str, plan: Plan, values: Facts, path: Path) -> str:
@@ -82,6 +157,10 @@ def write_page(template: str, plan: Plan, values: Facts, path: Path) -> str:
         "has_propensity": uses_propensity_model(plan.options),
         "balance": values.get("balance") or diagnostics.balance(plan),
         "overlap": diagnostics.overlap(plan),
+        "table_one": values.get("table_one") or table_one(plan),
+        "flow": flow(plan),
+        "n_imputations": 0,
+        "notes_in_flow": [note.text for note in plan.notes if note.kind in _IN_THE_FLOW],
         "versions": {"nnmatch": __version__, "Python": platform.python_version()}
         | {name: version(name) for name in _LIBRARIES},
     }

@@ -9,7 +9,7 @@ import numpy as np
 
 from nnmatch.designs.options import MATCHING, OWN_WEIGHTS
 from nnmatch.designs.registry import scheme_of
-from nnmatch.display.table import one_line
+from nnmatch.display.export import one_line
 from nnmatch.estimation.analysis import Analysis
 from nnmatch.estimation.options import EffectOptions
 from nnmatch.pipeline import Plan
@@ -55,6 +55,18 @@ def python_call(plan: Plan, analysis: Analysis, options: dict[str, Any]) -> str:
     ):
         lines += [opening, textwrap.indent(",\n".join(arguments), "    ") + ",", ")"]
     return "\n".join(lines)
+
+
+def pooled_call(plan: Plan, analysis: Analysis, options: dict[str, Any], count: int) -> str:
+    if options.get("missing") != "impute":
+        each = python_call(plan, analysis, options) + "\neffects.append(effect)"
+        loop = f"for data in imputed_tables:\n{textwrap.indent(each, '    ')}"
+        return f"effects = []\n{loop}\neffect = nnmatch.pool(effects)"
+    given = {"outcome": analysis.outcome.name, **options, "n_imputations": count}
+    if plan.options.scheme != MATCHING:
+        given["scheme"] = plan.options.scheme
+    arguments = ["data", *(f"{name}={_source(value)}" for name, value in given.items())]
+    return "\n".join(["effect = nnmatch.estimate_effect(", *(f"    {a}," for a in arguments), ")"])
 
 
 def _source(value: Any) -> str:

@@ -27,6 +27,7 @@ from nnmatch.pipeline import Plan
 from nnmatch.support.arrays import Floats
 from nnmatch.support.blas import serial_blas
 from nnmatch.support.choices import number_between
+from nnmatch.support.runtime import shows_progress
 from nnmatch.support.spelling import some
 
 _GRID = 60
@@ -50,7 +51,7 @@ class Sensitivity(Table):
 
     def plot(self, ax: Any = None) -> Any:
         """Contours of the bound nearest no effect, over the confounder's two strengths."""
-        effect, points = self._model.effect, self._frame[["cf_d", "cf_y"]]
+        effect, points = self._model.effect, self._labelled(self._frame[["cf_d", "cf_y"]])
         top = min(1.5 * max(self.robustness_value, points.to_numpy().max(), 0.03), 0.95)
         shares, side = np.linspace(0, top, _GRID), int(effect.center < 0)
         bound = [
@@ -63,6 +64,7 @@ class Sensitivity(Table):
 
 
 @serial_blas()
+@shows_progress("assessing sensitivity")
 def sensitivity(
     plan: Plan,
     analysis: Analysis,
@@ -102,12 +104,15 @@ def sensitivity(
     )
 
     strengths = {"given": (cf_y, cf_d)}
+    labels: dict[Hashable, str] = {}
     if isinstance(benchmarks, str) or not isinstance(benchmarks, Iterable):
         benchmarks = column_names("benchmarks", benchmarks)
     for names in benchmarks:
         omitted = column_names("benchmarks", names)
         strength = _benchmark(plan, analysis, contrast, working, residuals, omitted)
-        strengths["like " + " + ".join(map(str, omitted))] = strength
+        name = "like " + " + ".join(map(str, omitted))
+        strengths[name] = strength
+        labels[name] = "like " + " + ".join(plan.study.labels[each] for each in omitted)
     rows = [
         [y, d, *map(effect.shown, model.bounds(y, d, rho) + model.bounds(y, d, rho, alpha))]
         for y, d in strengths.values()
@@ -137,6 +142,7 @@ def sensitivity(
         f"Sensitivity of the estimate {number(effect.value)} to an unmeasured confounder",
         frame,
         tuple(notes),
+        _labels=labels,
         e_value=e_value,
         e_value_limit=e_limit,
         robustness_value=value,

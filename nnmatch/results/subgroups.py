@@ -21,6 +21,7 @@ from nnmatch.support.arrays import Bools, Floats, Ints
 from nnmatch.support.blas import serial_blas
 from nnmatch.support.errors import CovariateWarning
 from nnmatch.support.notes import Note, Notes, across_copies, announce
+from nnmatch.support.runtime import shows_progress
 from nnmatch.support.spelling import advice, brief, option, setting, some
 
 MAX_SUBGROUPS = 100
@@ -162,7 +163,7 @@ class SubgroupTable(Family):
             (None, f"Overall, {whole.arm}" if wholes[1:] else "Overall") for whole in wholes
         ]
         for column, own in self._by_column.items():
-            title = str(getattr(self, "_labels", {}).get(column, column))
+            title = str(self._labels.get(column, column))
             rows = (label if wholes[1:] else (label,) for label in own._frame.index)
             names += [(title, ", ".join(map(_level_text, row))) for row in rows]
         return names
@@ -176,6 +177,7 @@ class SubgroupTable(Family):
 
 
 @serial_blas()
+@shows_progress("estimating subgroups")
 def subgroups(
     plan: Plan, whole: Analysis, contrasts: Sequence[Contrast], columns: Any, wrap: Wrap
 ) -> Subgroups | SubgroupTable:
@@ -261,7 +263,15 @@ def _of_column(
     wholes = [
         _Whole(arms.labels[c.arm], c.estimate, _contrast_of(means, c, whole)) for c in contrasts
     ]
-    family = _family(plan, whole, str(column), _frame(list(rows.values()), index), fits, wrap)
+    family = _family(
+        plan,
+        whole,
+        [column],
+        plan.study.labels[column],
+        _frame(list(rows.values()), index),
+        fits,
+        wrap,
+    )
     return Subgroups.of(family, wholes, tuple(notes)), fits
 
 
@@ -287,22 +297,27 @@ def _table(
         fits |= {with_column(column, label): fit for label, fit in own_fits.items()}
     parts = [pd.Index(part, dtype=object, tupleize_cols=False) for part in zip(*rows, strict=True)]
     index = pd.MultiIndex.from_arrays(parts, names=["column", "level", "arm"][: len(parts)])
-    family = _family(plan, whole, "subgroup", _frame(list(rows.values()), index), fits, wrap)
+    family = _family(
+        plan, whole, list(found), "subgroup", _frame(list(rows.values()), index), fits, wrap
+    )
     return SubgroupTable.of(family, {column: own for column, (own, _) in found.items()})
 
 
 def _family(
     plan: Plan,
     whole: Analysis,
+    columns: list[Hashable],
     by: str,
     frame: pd.DataFrame,
     fits: dict[Hashable, _Fit],
     wrap: Wrap,
 ) -> Family:
     treatment, scale = plan.study.roles.treatment, whole.options.scale
+    named, outcome = plan.study.labels, whole.outcome.name
     return Family(
-        f"{plan.population.name} of {treatment} on {whole.outcome.name} ({scale}), by {by}",
+        f"{plan.population.name} of {named[treatment]} on {named[outcome]} ({scale}), by {by}",
         frame,
+        _labels=named.of(columns),
         _members={label: wrap(*fit) for label, fit in fits.items()},
         _estimates=jointly(list(fits.values())),
         _scale=scale,
