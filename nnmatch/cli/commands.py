@@ -71,6 +71,7 @@ def main() -> None:
         *flags.design(),
         *flags.ESTIMATE + flags.UNIT + flags.IMPUTATION + flags.VARIATION,
         *flags.JSON + flags.EFFECT_OUTPUT + flags.WEIGHTS + flags.PAIRS,
+        *flags.EFFECT_PAPER,
         *flags.READING + flags.RUNNING + flags.CLUSTER,
     ]
 )
@@ -98,7 +99,7 @@ def effect(context: click.Context, /, file: Path, **options: Any) -> None:
         *flags.question(outcome_required=None),
         *flags.design(),
         *flags.JSON + flags.BALANCE_OUTPUT + flags.WEIGHTS + flags.PAIRS + flags.KEY,
-        *flags.READING + flags.RUNNING,
+        *flags.PAPER + flags.READING + flags.RUNNING,
     ]
 )
 @click.argument("file", type=flags.INPUT)
@@ -117,7 +118,7 @@ def balance(file: Path, **options: Any) -> None:
     params=[
         *flags.question(outcome_required=False),
         *flags.design(several=True),
-        *flags.ESTIMATE + flags.UNIT + flags.JSON + flags.READING + flags.RUNNING,
+        *flags.ESTIMATE + flags.UNIT + flags.JSON + flags.LABELS + flags.READING + flags.RUNNING,
     ]
 )
 @click.argument("file", type=flags.INPUT)

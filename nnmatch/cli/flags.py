@@ -321,11 +321,32 @@ VARIATION = _section(
     _flag("--knots", "Of the curve's spline; 2 is a line. [default: by sample size]", type=int),
     _output("--curve-plot", "Write the curve's plot (.png, .pdf or .svg).", Document),
 )
+_PAPER = "For a paper (.xlsx, .html, .md, .tex or .csv)"
+LABELS = _section(
+    _PAPER,
+    _flag(
+        "--labels --label",
+        "What tables and plots call a column. Can repeat. [default: the file's own labels]",
+        multiple=True,
+        metavar="COLUMN=TEXT",
+    ),
+)
+PAPER = LABELS + _section(
+    _PAPER,
+    _output("--table-one", "Write Table 1, before and after the design.", Document),
+    _listing("--median", "Columns that Table 1 shows as median [IQR]."),
+    _output("--flow", "Write the flow of rows; a diagram if .png, .pdf or .svg.", Document),
+)
+EFFECT_PAPER = PAPER + _section(
+    _PAPER,
+    _listing("--extra", "More columns for Table 1."),
+    _output("--risks", "Write a 0/1 outcome's table of risks.", Document),
+)
 BALANCE_OUTPUT = _section(
     _OUTPUT,
     _switch("--squares", "Also show the balance of squares."),
     _switch("--products", "Also show the balance of pairwise products."),
-    _listing("--extra", "Also show the balance of these columns."),
+    _listing("--extra", "Also show these columns, in the balance and in Table 1."),
 )
 
 _READING = "Reading the file (an error names the one that is needed)"

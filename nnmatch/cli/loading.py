@@ -21,12 +21,12 @@ from nnmatch.files.table import Loaded, read_table, refuse_unused_options
 from nnmatch.files.values import level_meant
 from nnmatch.files.writing import write_weights
 from nnmatch.inputs.formulas import Formula, is_formula
-from nnmatch.support.spelling import brief
+from nnmatch.support.spelling import brief, some
 
 Options = dict[str, Any]
 
 # The options that name columns, by what the column must hold. A new option needs only its entry.
-COVARIATES = ("covariates", "adjust", "extra")
+COVARIATES = ("covariates", "adjust")
 AMOUNTS = ("outcome", "sample_weight", "propensity", "curve")
 GROUPS = ("exact", "treatment", "cluster", "by", "pool")
 # The options that name a value, each with the option that names its column.
@@ -50,6 +50,8 @@ def load(file: Path, options: Options, *, clusters_by_id: bool = False) -> Loade
         raise
     tell(loaded.notes)
     resolve_values(options, loaded.table.__getitem__)
+    if "labels" in options:
+        options["labels"] = dict(_label(text, loaded.table) for text in options["labels"])
     if clusters_by_id and loaded.identifiers is not None and "cluster" not in options:
         _cluster_by_id(loaded.table, loaded.identifiers, layout, options)
     return loaded
@@ -64,6 +66,9 @@ def wanted_columns(options: Options) -> Wanted:
     amounts = tuple(name for name in amounts if name not in with_levels)
     labels = _named(options, *GROUPS) + with_levels
     groups = [name for name in labels if name not in covariates + amounts]
+    # A column that Table 1 only shows is read as a covariate, unless it has another role.
+    others = {*covariates, *amounts, *groups}
+    covariates += tuple(name for name in _named(options, "extra") if name not in others)
     groups += options.get("categorical", ())
     return Wanted(covariates=covariates, amounts=amounts, groups=tuple(groups))
 
@@ -130,6 +135,18 @@ def _events(options: Options) -> dict[str, str]:
             )
         events |= given
     return events
+
+
+def _label(text: str, table: pd.DataFrame) -> tuple[str, str]:
+    """A column's name, as well as its label, can hold an equals sign."""
+    names = [name for name in table.columns if text.startswith(f"{name}=")]
+    if not names:
+        raise ValueError(
+            f"--label {brief(text)} must be COLUMN=TEXT, for one of the columns in use: "
+            f"{some(table.columns, 12)}."
+        )
+    name = max(names, key=len)
+    return name, text[len(name) + 1 :]
 
 
 def _own_weights(options: Options) -> list[str]:

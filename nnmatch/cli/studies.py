@@ -9,6 +9,7 @@ from nnmatch.cli import flags, imputations
 from nnmatch.cli.loading import Options, check_key, load, write_row_weights
 from nnmatch.cli.matched import matched_writer
 from nnmatch.cli.outputs import Outputs, Writer
+from nnmatch.cli.paper import Tables, check_tables
 from nnmatch.cli.printing import records, show_json, show_text
 from nnmatch.cli.variation import Variation, check_variation
 from nnmatch.designs.options import MATCHING
@@ -26,6 +27,7 @@ def effect(file: Path, options: Options, call: str) -> None:
     imputations.check_imputation(options, outputs)
     loaded = load(file, options, clusters_by_id=True)
     variation, outcome = Variation.take(options), options["outcome"]
+    paper = Tables.take(options, loaded.table)
     fit = imputations.estimate(loaded.table, options)
     by_outcome = [fit[name] for name in outcome] if isinstance(outcome, list) else [fit]
 
@@ -40,10 +42,11 @@ def effect(file: Path, options: Options, call: str) -> None:
 
     outputs.deliver(
         show,
-        report=lambda path: nnmatch.report(fit, path, call=call),
+        report=lambda path: nnmatch.report(fit, path, call=call, include=list(variation.tables)),
         matched=lambda path: write_matched(fit.design, path),
         by_plot=variation.writer("subgroups"),
         curve_plot=variation.writer("curve"),
+        **paper.writers(by_outcome[0]),
         **(_design_writers(fit.design, loaded) if outputs.copy_identifiers else {}),
     )
 
@@ -53,7 +56,9 @@ def balance(file: Path, options: Options) -> None:
     _check_outputs(options, outputs)
     check_key(options.get("id"), outputs)
     make_design, write_matched = _design_call(options), matched_writer(file, options, outputs)
-    loaded, terms = load(file, options), flags.take(options, flags.BALANCE_OUTPUT)
+    loaded = load(file, options)
+    paper = Tables.take(options, loaded.table)
+    terms: Options = flags.take(options, flags.BALANCE_OUTPUT) | {"extra": paper.extra}
     design = make_design(loaded.table, **options)
     tables = {"balance": design.balance(**terms), "overlap": design.overlap()}
 
@@ -63,7 +68,8 @@ def balance(file: Path, options: Options) -> None:
         else:
             show_text(design.summary(), *tables.values())
 
-    outputs.deliver(show, matched=partial(write_matched, design), **_design_writers(design, loaded))
+    writers = _design_writers(design, loaded) | paper.writers(design)
+    outputs.deliver(show, matched=partial(write_matched, design), **writers)
 
 
 def compare(file: Path, options: Options) -> None:
@@ -98,6 +104,7 @@ def _design_call(options: Options) -> Callable[..., "nnmatch.Design"]:
 
 def _check_outputs(options: Options, outputs: Outputs) -> None:
     """Refuse before the work starts the files that could not be made after it."""
+    check_tables(options, outputs)
     if "pairs" in outputs.paths and not _is_matching(options):
         raise ValueError("--pairs is for matching; leave out it or --scheme.")
     if not isinstance(options.get("outcome"), list):
