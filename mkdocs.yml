@@ -55,6 +55,7 @@ nav:
       - docs/arms-and-outcomes.md
       - docs/missing-data.md
       - docs/subgroups.md
+      - docs/paper.md
       - docs/covariate-shift.md
       - docs/command-line.md
       - docs/clusters.md

@@ -24,6 +24,13 @@ def check_nhefs(found):
     assert found["schemes"]["matching"].estimate == pytest.approx(found["gain"].estimate)
 
 
+def check_paper(found):
+    ratio = found["death"].risks().to_frame().loc["ratio"]
+    assert ratio["adjusted_low"] < 1 < ratio["crude_low"]
+    assert "Age, years, mean (SD)" in Path("table_1.html").read_text("utf-8")
+    assert found["subgroups"].title in Path("paper.html").read_text("utf-8")
+
+
 def check_lalonde(found):
     benchmark = found["benchmark"].estimate
     assert round(benchmark) == 1794
@@ -85,6 +92,7 @@ def test_vignette(script, tmp_path, monkeypatch):
     assert f"({script.name})" in PAGE
 
 
-def test_the_nhefs_study_takes_at_most_twelve_statements():
-    _docstring, *body = ast.parse((FOLDER / "nhefs.py").read_text(encoding="utf-8")).body
+@pytest.mark.parametrize("name", ["nhefs.py", "paper.py"])
+def test_a_whole_study_takes_at_most_twelve_statements(name):
+    _docstring, *body = ast.parse((FOLDER / name).read_text(encoding="utf-8")).body
     assert sum(isinstance(node, ast.stmt) for top in body for node in ast.walk(top)) <= 12
