@@ -162,7 +162,7 @@ def test_every_design_has_a_report_whose_call_reproduces_it(
     )
     page = Page(fit.report())
     assert phrase in page.text
-    assert not re.search(r"\bnan\b|failed|could be run", page.text)
+    assert not re.search(r"\bnan\b|failed|could be run|[a-z]\.[A-Z][a-z]+ ", page.text)
     assert float(page.row(f"{fit.to_dict()['scheme']} (reported)")[2]) == pytest.approx(
         fit.estimate, rel=1e-3
     )

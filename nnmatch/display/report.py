@@ -44,6 +44,7 @@ def page(template: str, values: dict[str, Any]) -> Page:
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        keep_trailing_newline=True,  # or an included sentence would run into the next
     )
     environment.filters |= {"number": number, "listed": listed, "counted": counted}
     environment.filters["named"] = partial(named, values)

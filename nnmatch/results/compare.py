@@ -62,7 +62,8 @@ def trials(
     for name, entry in entries.items():
         started = perf_counter()
         try:
-            plan, analysis = _try(study, entry, outcome, effect, shared)
+            with study.sample.runtime.bar(name):
+                plan, analysis = _try(study, entry, outcome, effect, shared)
             moments = _moments(plan, study)
             if analysis is not None:
                 analysis.contrasts()  # a ratio can be undefined

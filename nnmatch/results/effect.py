@@ -174,7 +174,7 @@ class Effect(Inference):
         """One row, so that several effects stack with ``pandas.concat``."""
         analysis = self._analysis
         row = {"estimand": self.design.estimand, "scale": analysis.options.scale}
-        index = pd.Index([analysis.outcome.name], name="outcome")
+        index = pd.Index([analysis.outcome.name], name="outcome", tupleize_cols=False)
         return pd.DataFrame([row | self._estimate.row()], index)
 
     def summary(self) -> Text:

@@ -167,6 +167,8 @@ def _groups(plan: Plan, overall: bool) -> tuple[Groups, Stages, list[Column]]:
         groups[columns[-1]] = group
         return columns[-1]
 
+    if overall and _OVERALL in arms.labels and not arms.names:
+        raise ValueError(f"An arm is called {_OVERALL!r}; rename it, or leave out overall=True.")
     headings = arm_headings(arms)
     for stage in weights:
         title = f"{stage.capitalize()} {noun}" if len(weights) > 1 else ""
@@ -243,4 +245,6 @@ def _notes(plan: Plan, variables: Sequence[Variable], columns: Sequence[Column])
         )
     if any(v.whole.get(column.key("missing")) for v in variables for column in columns):
         notes.append("Figures are of the values that are not missing.")
+    if any(plan.whole.rows.field(v.name).is_time and not v.levels for v in variables):
+        notes.append("Times are in days, and dates in days since the start of 1970.")
     return tuple(notes)

@@ -65,4 +65,5 @@ def _tick(steps: list[Step], finished: Event) -> None:
 
     with tqdm(desc=status(), bar_format="{desc}", leave=False) as line:
         while not finished.wait(_SECONDS_A_TICK):
-            line.set_description_str(status())
+            if (text := status()) != line.desc:
+                line.set_description_str(text)
