@@ -5,6 +5,7 @@ from pathlib import Path
 import pandas as pd
 import pyreadstat
 import pytest
+from matplotlib.figure import Figure
 
 import nnmatch
 from tests.test_cli import EFFECT, ROLES, STUDY, folder, run  # noqa: F401
@@ -38,6 +39,17 @@ def test_a_stata_files_labels_reach_the_tables_and_the_diagram(data):
     ]  # fmt: skip
     assert f"Missing Employed: {table['event'].isna().sum()}" in Path("flow.svg").read_text("utf-8")
     assert "Risk of Employed, by Training" in Path("risks.html").read_text("utf-8")
+
+
+def test_imputations_and_subgroups_reach_the_report_and_table_one(data, monkeypatch):
+    monkeypatch.setattr(Figure, "savefig", lambda *args, **options: None)
+    data.assign(z=data["survey"].where(data["y_gaps"].notna())).to_csv("t.csv")
+    run(
+        f"{EFFECT} --covariates z --missing impute --n-imputations 2 --by region "
+        "--label region=Home --report r.html --table-one one.md --flow flow.md"
+    )
+    assert "on y (difference), by Home" in Path("r.html").read_text("utf-8")
+    assert "means over 2 imputations" in Path("one.md").read_text("utf-8")
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,9 @@ LABELS = {"d": "Training", "y": "Income", "x1": "Age", "region": "Home", "event"
 def drawn(result, **options):
     ax = result.plot(Figure().subplots(), **options)
     legend = ax.get_legend().get_texts() if ax.get_legend() else []
-    return [text.get_text() for text in [*ax.get_yticklabels(), ax.yaxis.label, *legend]]
+    return [
+        text.get_text() for text in [*ax.get_yticklabels(), ax.xaxis.label, ax.yaxis.label, *legend]
+    ]
 
 
 def sheet_rows(path):
@@ -45,6 +47,8 @@ def test_labels_reach_every_table_and_plot_but_no_frame(data):
         (fit, "Income"),
         (both, "Employed"),
         (fit.by("region"), "Home"),
+        (fit.by(["region"]), "Home"),
+        (fit.curve("x1"), "Age"),
         (fit.sensitivity(benchmarks=["x1"]), "like Age"),
     ):
         assert label in str(result)

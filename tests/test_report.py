@@ -197,6 +197,7 @@ def test_further_results_can_be_included(effect, unrendered):
     page = Page(nnmatch.report(effect, schemes=[], include=[by_site]))
     assert page.row("north")[1] == by_site.shown().iloc[0, 1]
     assert by_site.notes[0] in page.text
+    assert "repeated within each subgroup" in page.text
     with pytest.raises(ValueError, match="not a str"):
         effect.report(include="site")
 

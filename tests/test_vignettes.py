@@ -28,7 +28,7 @@ def check_paper(found):
     ratio = found["death"].risks().to_frame().loc["ratio"]
     assert ratio["adjusted_low"] < 1 < ratio["crude_low"]
     assert "Age, years, mean (SD)" in Path("table_1.html").read_text("utf-8")
-    assert found["subgroups"].title in Path("paper.html").read_text("utf-8")
+    assert "Exercise: Moderate" in str(found["subgroups"])
 
 
 def check_lalonde(found):

@@ -36,10 +36,9 @@ design.table_one(median=["smokeintensity"]).save("table_1.html")
 death = design.estimate_effect("death", scale="ratio")
 
 # Figure 2: the effect in subgroups, with a test that each column's levels share one effect.
-(subgroups := death.by("sex")).plot().figure.savefig("figures/paper_forest.png")
+subgroups = death.by(["sex", "race", "exercise"])
+subgroups.plot().figure.savefig("figures/paper_forest.png")
 
-# How strong would an unmeasured confounder have to be to change the answer?
+# `death.report("paper.html", include=[subgroups])` would put it all on a page, with the methods.
+# Last, how strong would an unmeasured confounder have to be to change the answer?
 print(design.table_one(), death.risks(), death.sensitivity(benchmarks=["age"]), sep="\n\n")
-
-# All of it on one page, with a methods paragraph and its references.
-death.report("paper.html", include=[subgroups])

@@ -9,7 +9,7 @@ from nnmatch.cli import flags
 from nnmatch.cli.loading import Options
 from nnmatch.cli.outputs import Outputs, Writer
 from nnmatch.cli.printing import records
-from nnmatch.display.effect_plots import IMAGE_ENDINGS, save_plot
+from nnmatch.display.axes import IMAGE_ENDINGS, save_plot
 from nnmatch.support.spelling import option
 
 _NEEDS = {"at": "curve", "knots": "curve", "curve_plot": "curve", "by_plot": "by"}

@@ -1,21 +1,18 @@
 """Plots of how an effect varies: over subgroups, and along a column."""
 
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from nnmatch.display.axes import BLUE, LITERAL, axes, drawing_on, label, legend_above, name_rows
+from nnmatch.display.axes import BLUE, LITERAL, axes, label, legend_above, name_rows
 from nnmatch.display.plots import effect_axis
 from nnmatch.display.table import alike, p_value
-from nnmatch.support.atomic import replacing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-IMAGE_ENDINGS = (".png", ".pdf", ".svg")
 _ESTIMATES = ["estimate", "conf_low", "conf_high"]
 _FOREST_WIDTH, _LINE_HEIGHT = 8.6, 0.24  # inches
 _CHARACTER, _GUTTER = 5.2, 12  # points, in the small font
@@ -108,14 +105,3 @@ def _figures(frame: pd.DataFrame, values: Any) -> dict[str, list[str]]:
         for estimate, low, high in np.reshape(alike(values.ravel(), 3), values.shape)
     ]
     return figures
-
-
-def save_plot(draw: Callable[[], "Axes"], path: Path) -> None:
-    """Write a plot to a file, in the format of its ending, without opening a window."""
-    from matplotlib.figure import Figure
-
-    figure = Figure(layout="constrained")
-    with drawing_on(figure):
-        draw()
-    with replacing(path) as draft:
-        figure.savefig(draft, format=path.suffix[1:].lower(), dpi=200)

@@ -29,6 +29,7 @@ from nnmatch.support.arrays import Floats
 from nnmatch.support.blas import serial_blas
 from nnmatch.support.choices import whole_number
 from nnmatch.support.notes import Note, Notes, across_copies
+from nnmatch.support.runtime import shows_progress
 from nnmatch.support.spelling import advice, brief, option, setting, some
 
 MAX_POINTS = 500
@@ -64,7 +65,7 @@ class Curve(Family):
     def plot(self, ax: Any = None) -> Any:
         """The effect against the column, with its intervals and its band."""
         name = self._frame.index.name
-        title = getattr(self, "_labels", {}).get(name, name)
+        title = self._labels.get(name, name)
         return effect_curve(self._frame, title, scale=self._scale, ax=ax)
 
     def _pooled(self, plain: Family, copies: Sequence["Curve"], pool: Any) -> "Curve":
@@ -77,6 +78,7 @@ class Curve(Family):
 
 
 @serial_blas()
+@shows_progress("estimating the curve")
 def curve(
     plan: Plan, analysis: Analysis, contrast: Contrast, column: Any, at: Any, knots: int | None
 ) -> Curve:
@@ -115,15 +117,17 @@ def curve(
             raise ValueError(text)
         notes += (Note("undefined points", text, facts=tuple(lacking)),)
 
-    treatment = str(study.roles.treatment)
+    named = study.labels
+    treatment = named[study.roles.treatment]
     if not arms.names:
         treatment += f" = {arms.labels[pair[0]]} against {arms.labels[pair[1]]}"
-    title = f"{plan.population.name} of {treatment} on {analysis.outcome.name} ({scale})"
+    title = f"{plan.population.name} of {treatment} on {named[analysis.outcome.name]} ({scale})"
     slopes = np.array([each for _, each in found.values()])
     rows = [found[x][0].row() if x in found else {} for x in points]
     family = Family(
-        f"{title}, along {name}",
+        f"{title}, along {named[name]}",
         pd.DataFrame(rows, pd.Index(points, name=name)),
+        _labels=named.of([name]),
         _members={x: Quantity(f"{title} at {name} = {x}", fit[0]) for x, fit in found.items()},
         _estimates=Estimates.correlated(
             [estimate for estimate, _ in found.values()], slopes @ curves.products() @ slopes.T

@@ -83,7 +83,7 @@ class PooledPaper:
             "table_one": self.table_one(),
             "flow": self.flow(),
             "schemes": None,
-            "included": sections,
+            **sections,
             "call": call or pooled_call(plan, analysis, values["options"], count),
         }
         return write_page("report.html", plan, values, path)

@@ -24,12 +24,14 @@ from nnmatch.pipeline import Plan, shared_with
 from nnmatch.refusals import refusals
 from nnmatch.results import diagnostics
 from nnmatch.results.compare import Trial, other_question, target_units, trials
+from nnmatch.results.curve import Curve
 from nnmatch.results.entries import Entries, default_schemes, read_entries
 from nnmatch.results.facts import analysis_facts, contrast_facts, design_facts
 from nnmatch.results.flow import flow
 from nnmatch.results.reproduction import given_options, python_call
 from nnmatch.results.risks import risks
 from nnmatch.results.sensitivity import sensitivity
+from nnmatch.results.subgroups import Subgroups, SubgroupTable
 from nnmatch.results.table_one import table_one
 from nnmatch.support.atomic import replacing
 from nnmatch.support.blas import serial_blas
@@ -79,13 +81,13 @@ def write_report(
         "p_all_equal": p_value(joint.wald_test(np.eye(len(contrasts)))[1]),
         "balance": diagnostics.balance(plan, analysis),
         "schemes": _other_schemes(plan, analysis, contrasts, schemes),
-        "included": sections,
+        **sections,
         "call": call or python_call(plan, analysis, values["options"]),
     }
     return write_page("report.html", plan, values, path)
 
 
-def included(include: Any) -> list[Table]:
+def included(include: Any) -> Facts:
     """The tables that a user adds to a report."""
     tables = include if isinstance(include, list | tuple) else [] if include is None else [include]
     for table in tables:
@@ -94,7 +96,11 @@ def included(include: Any) -> list[Table]:
                 f"include takes results that are tables, such as fit.by('sex'), not a "
                 f"{type(table).__name__}."
             )
-    return list(tables)
+    return {
+        "included": list(tables),
+        "has_subgroups": any(isinstance(table, Subgroups | SubgroupTable) for table in tables),
+        "has_curve": any(isinstance(table, Curve) for table in tables),
+    }
 
 
 def analysis_values(

@@ -118,7 +118,8 @@ class OutcomeModel:
         for kind, labels in kinds.items():
             if labels:
                 more = f" and {len(labels) - 4} more" if len(labels) > 4 else ""
-                parts.append(f"{kind} {', '.join(list(labels)[:4])}{more}")
+                listed = ", ".join(list(labels)[:4]) + more
+                parts.append(f"{kind} ({listed})" if kind == "interactions" else f"{kind} {listed}")
         if self.trees is not None:
             parts.append(f"boosted trees ({self.trees.rounds})")
         return "auto: " + "; ".join(parts)
