@@ -60,7 +60,7 @@ class Analysis:
 
     def mean(self, arm: int) -> Estimate:
         low = 0.0 if self.outcome.range.low >= 0 else -np.inf
-        bounds = low, 1.0 if self.outcome.is_binary else np.inf
+        bounds = low, 1.0 if self.outcome.has_risk else np.inf
         error = self.covariance.std_error(np.eye(len(self.arms))[arm])
         return Estimate(float(self.means[arm]), error, bounds=bounds)
 
@@ -76,7 +76,7 @@ class Analysis:
         signs, slopes = np.array([1.0, -1.0]), np.zeros(len(self.arms))
         values, link_slopes = linked(scale, self.means[pair])
         slopes[pair] = signs * link_slopes
-        reach = 1.0 if self.outcome.is_binary else np.inf
+        reach = 1.0 if self.outcome.has_risk else np.inf
         estimate = Estimate(
             float(signs @ values),
             self.covariance.std_error(slopes),

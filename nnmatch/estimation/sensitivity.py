@@ -113,7 +113,7 @@ def effect_e_values(
     pair = [contrast.arm, contrast.reference]
     if scale == "ratio":
         return *e_values(effect, 1.0), "from the ratio"
-    if outcome.is_binary and min(*analysis.means[pair], *analysis.plain_means[pair]) > 0:
+    if outcome.has_risk and min(*analysis.means[pair], *analysis.plain_means[pair]) > 0:
         ratio = analysis.contrast(contrast.arm, contrast.reference, "ratio").estimate
         return *e_values(ratio, 1.0), "from the risk ratio"
     if scale == "odds-ratio":

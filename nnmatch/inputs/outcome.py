@@ -20,7 +20,7 @@ from nnmatch.support.arrays import Bools, Floats, Ints
 from nnmatch.support.blocks import Range, add_up, look_up, per_row, stored, total
 from nnmatch.support.choices import choose
 from nnmatch.support.notes import Note, Notes, new_notes
-from nnmatch.support.spelling import brief, option, setting, some
+from nnmatch.support.spelling import advice, brief, option, setting, some
 
 _ROWS_PER_LEVEL = 20  # of an `exact` column, for it to predict which outcomes are observed
 
@@ -59,6 +59,7 @@ class Outcome:
     clusters: Groups | None = None
     response_predictors: Covariates | None = None  # of being observed, if some are not
     notes: Notes = ()
+    is_probability: bool = False  # the values stand in for a 0/1 outcome, and have its mean
 
     @classmethod
     def of(cls, name: Hashable, values: Floats, predictors: Covariates, **more: Any) -> "Outcome":
@@ -80,6 +81,11 @@ class Outcome:
     @property
     def is_binary(self) -> bool:
         return self.is_two_valued and {self.range.low, self.range.high} <= {0, 1}
+
+    @property
+    def has_risk(self) -> bool:
+        """Whether its mean is one."""
+        return self.is_probability or self.is_binary
 
 
 def check_outcome_role(name: Hashable, roles: Roles, adjust: tuple[Hashable, ...]) -> None:
@@ -115,14 +121,20 @@ def with_outcome(study: Study, name: Hashable, roles: OutcomeRoles) -> Study:
             f"The outcome is missing: {describe_gaps(gaps)}. Pass "
             f"{setting('missing_outcome', 'drop')} to leave those rows out, or "
             f"{setting('missing_outcome', 'weight')} to weight the others by their chance of "
-            "being observed. Neither is right for follow-up that was censored."
+            "being observed. Neither is right for follow-up that was censored; for that, use "
+            + advice(in_python="design.survival.", on_command_line="nnmatch survival.")
         )
     note = Note("no outcome", f"Dropped {gaps[name]} with no {brief(name)}.", facts=gaps[name])
     return study.restricted(per_row(lambda field: ~field.gaps, study.rows.field(name)), note)
 
 
 def read_outcome(study: Study, name: Hashable, roles: OutcomeRoles) -> Outcome:
-    sample, values = study.sample, _values(study, name, roles.event_of(name))
+    return outcome_of(study, name, _values(study, name, roles.event_of(name)), roles)
+
+
+def outcome_of(study: Study, name: Hashable, values: Floats, roles: OutcomeRoles) -> Outcome:
+    """`values` are NaN where they are not observed."""
+    sample = study.sample
     unobserved = sample.arms.count(np.isnan(values))
     if (np.array(unobserved.by_arm) == sample.arms.sizes).any():
         raise ValueError(f"The outcome {brief(name)} is missing for a whole arm; each is needed.")
@@ -142,7 +154,7 @@ def read_outcome(study: Study, name: Hashable, roles: OutcomeRoles) -> Outcome:
         )
         notes += (Note("copied rows", text, facts=clusters.count),)
     if unobserved:
-        response_predictors, remarks = _response_predictors(study, roles.adjust)
+        response_predictors, remarks = all_predictors(study, roles.adjust)
         text = (
             f"The outcome is missing in {unobserved}; the others are weighted by their chance of "
             "being observed."
@@ -215,7 +227,7 @@ def _predictors(study: Study, adjust: tuple[Hashable, ...]) -> tuple[Covariates,
     return predictors, notes + new_notes(redundancy(predictors), study.notes)
 
 
-def _response_predictors(study: Study, adjust: tuple[Hashable, ...]) -> tuple[Covariates, Notes]:
+def all_predictors(study: Study, adjust: tuple[Hashable, ...]) -> tuple[Covariates, Notes]:
     """Every column that the study adjusts for, but no `exact` one with too many levels to fit."""
     most_levels = min(len(study.sample) // _ROWS_PER_LEVEL, MAX_LEVELS - 1)
     given = tuple(dict.fromkeys(study.roles.covariates + adjust))

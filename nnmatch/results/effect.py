@@ -124,20 +124,19 @@ class Effect(Inference):
         """One self-contained HTML page about this effect; see `nnmatch.report`."""
         return write_report(self.design, self._analysis, [self._contrast], path, schemes, call)
 
+    @property
+    def _outcome_columns(self) -> list[Hashable]:
+        return [self._analysis.outcome.name]
+
     def _like(self, plan: Plan, analysis: Analysis, contrast: Contrast) -> "Effect":
-        return Effect(self.design.of(plan), analysis, contrast)
+        return type(self)(self.design.of(plan), analysis, contrast)
 
     def __getstate__(self) -> dict[str, Any]:
         # A shared result must not carry columns, such as names, that the analysis never read.
         study, options = self.design.study, self._analysis.options
         if study.sample.is_on_cluster:
             return vars(self)
-        used = [
-            *study.roles.columns,
-            self._analysis.outcome.name,
-            *options.adjust,
-            *options.cluster,
-        ]
+        used = [*study.roles.columns, *self._outcome_columns, *options.adjust, *options.cluster]
         table = study.rows.table.loc[:, study.rows.columns.isin(used)].copy()
         table.attrs = {}
         return vars(self) | {"design": self.design.on_table(table)}

@@ -35,7 +35,7 @@ class ArmEffects(Family):
     p_value: float = field(kw_only=True)
 
     @classmethod
-    def of(cls, design: Any, analysis: Analysis) -> "ArmEffects":
+    def of(cls, design: Any, analysis: Analysis, kind: type[Effect] = Effect) -> "ArmEffects":
         contrasts, labels = analysis.contrasts(), analysis.arms.labels
         slopes = np.array([contrast.slopes for contrast in contrasts])
         estimates = analysis.jointly([contrast.estimate for contrast in contrasts], slopes)
@@ -54,7 +54,7 @@ class ArmEffects(Family):
             (test,) if np.isfinite(statistic) else (),
             statistic=statistic,
             p_value=p_value,
-            _members={labels[c.arm]: Effect(design, analysis, c) for c in contrasts},
+            _members={labels[c.arm]: kind(design, analysis, c) for c in contrasts},
             _estimates=estimates,
             _scale=scale,
         )
@@ -86,7 +86,7 @@ class ArmEffects(Family):
         )
         if arm == other:
             raise ValueError(f"A contrast needs two different levels; use two of {some(labels)}.")
-        return Effect(self.design, analysis, analysis.contrast(arm, other))
+        return self._first._like(self.design, analysis, analysis.contrast(arm, other))
 
     def means(self) -> Family:
         """The target population's mean outcome under each level."""
