@@ -1,0 +1,1 @@
+"""Times to an event, and quantiles: functions of the distribution of an outcome in each arm."""

@@ -1,0 +1,1 @@
+"""Hazards that depend on the arm, the covariates and time."""
