@@ -28,7 +28,11 @@ from nnmatch.estimation.filled import filled_confounders
 from nnmatch.estimation.options import DEFAULT_MODEL, EffectOptions
 from nnmatch.estimation.scales import check_scale
 from nnmatch.estimation.small_samples import WeightSums, few_weights
+from nnmatch.estimation.survival.conditional import fit_conditional
+from nnmatch.estimation.survival.curves import Curves, check_model
+from nnmatch.estimation.survival.endpoints import Endpoint
 from nnmatch.inputs.arms import Estimand
+from nnmatch.inputs.follow_up import FollowUpRoles, read_follow_up, with_follow_up
 from nnmatch.inputs.outcome import Outcome, read_outcome, with_outcome
 from nnmatch.inputs.rows import Rows
 from nnmatch.inputs.sample import Sample
@@ -149,6 +153,9 @@ def run(
     `ready` is a plan that `whole` and `options` already gave. `shared` keeps the outcomes and their
     models for further runs with the same `effect` options.
     """
+    if isinstance(endpoint := outcomes[0], Endpoint):
+        followed, curves = follow(whole, options, endpoint.roles, effect, ready, shared)
+        return [(followed, endpoint.analyse(curves))]
     effect = for_scheme(effect, options)
     check_combination(whole.roles, options, effect, len(whole.sample.arms))
     refuse_outcome_in_design(options, outcomes)
@@ -174,6 +181,33 @@ def run(
             # Many outcomes' models would not fit in memory together.
             found[outcome.name] = plan, replace(analysis, fit=None) if outcomes[1:] else analysis
     return [found[name] for name in outcomes]
+
+
+def follow(
+    whole: Study,
+    options: DesignOptions,
+    roles: FollowUpRoles,
+    effect: EffectOptions,
+    ready: Plan | None = None,
+    shared: Cache | None = None,
+) -> tuple[Plan, Curves]:
+    """As `run`, for an outcome of which whole curves are wanted."""
+    effect = for_scheme(effect, options)
+    check_model(effect)
+    check_combination(whole.roles, options, effect, len(whole.sample.arms))
+    cache = shared or (ready.cache if ready else Cache())
+    usable = with_follow_up(whole, roles, effect)
+    plan = ready if usable is whole else None
+    study = plan.study if plan else select(usable, options, cache)
+    follow_up = read_follow_up(study, roles, effect)
+    plan = plan or design(usable, options, cache, selected=study)
+    models, model = None, effect.outcome_model
+    if model is not None or (roles.censoring == "auto" and follow_up.has_censoring):
+        models = fit_conditional(study.sample, follow_up, plan.weighting.weights, model)
+    if options.check_overlap and follow_up.outcome.clusters is None:
+        notes = follow_up.outcome.notes + plan.overlap_check.unclustered()
+        follow_up = replace(follow_up, outcome=replace(follow_up.outcome, notes=notes))
+    return plan, Curves(plan.sample, plan.population, plan.weighting, follow_up, effect, models)
 
 
 def select(whole: Study, options: DesignOptions, cache: Cache) -> Study:

@@ -12,6 +12,7 @@ from nnmatch.diagnostics.balance import arm_moments
 from nnmatch.display import plots
 from nnmatch.display.table import Table
 from nnmatch.estimation.options import EffectOptions
+from nnmatch.estimation.survival.endpoints import Endpoint
 from nnmatch.inputs.arms import Estimand
 from nnmatch.inputs.outcome import with_outcome
 from nnmatch.inputs.study import Study
@@ -96,7 +97,7 @@ def comparison(
     study: Study, schemes: Any, options: DesignOptions, outcome: Hashable, effect: EffectOptions
 ) -> Comparison:
     shared = Cache()
-    if outcome is not None:
+    if outcome is not None and not isinstance(outcome, Endpoint):
         study = with_outcome(study, outcome, effect)
         checked_outcome(
             study, outcome, effect, shared

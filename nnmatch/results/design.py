@@ -11,11 +11,15 @@ from nnmatch.designs.matches import MAX_PAIRS
 from nnmatch.display.summary import Summarised, design_summary
 from nnmatch.display.table import Text
 from nnmatch.estimation.options import DEFAULT_MODEL, EffectOptions
+from nnmatch.inputs.follow_up import FollowUpRoles
 from nnmatch.pipeline import Plan, run
 from nnmatch.results import diagnostics
+from nnmatch.results.curves import SurvivalCurves, survival_curves
 from nnmatch.results.effects import effects_of, outcome_names
 from nnmatch.results.facts import design_facts
+from nnmatch.results.family import Family
 from nnmatch.results.matched_data import matched_data, set_labels
+from nnmatch.results.quantiles import quantile_effects
 from nnmatch.support.blas import serial_blas
 from nnmatch.support.spelling import advice, option
 
@@ -221,6 +225,120 @@ class Design(Summarised, Plan):
         )  # fmt: skip
         fits = run(self.whole, self.options, outcome_names(outcome, effect), effect, ready=self)
         return effects_of(type(self), fits, is_list=isinstance(outcome, list), known=self.notes)
+
+    def survival(
+        self,
+        time: Hashable,
+        event: Hashable,
+        *,
+        cause: int = 1,
+        outcome_model: str | None = DEFAULT_MODEL,
+        censoring: str = "auto",
+        adjust: Any = None,
+        cluster: Any = None,
+        missing_outcome: str = "raise",
+    ) -> SurvivalCurves:
+        """Estimate each arm's curve for a time to an event, which may be censored.
+
+        Parameters
+        ----------
+        time : column name
+            From the start of treatment to the event or the last contact: numbers or durations.
+        event : column name
+            0 or false for a censored row, and otherwise the code of the event that occurred.
+        cause : int
+            The code of the event of interest. Any other code competes with it.
+        outcome_model : "auto", "linear" or None
+            The hazard model that corrects the bias. The default is "auto", except that scheme
+            "none" and your own weights have None.
+        censoring : "auto" or "independent"
+            Whether censoring may depend on the arm and the covariates, or on the arm alone.
+            "independent" with no model gives the weighted Kaplan-Meier, Aalen-Johansen and Cox
+            estimates.
+        adjust, cluster
+            As in `estimate_effect`.
+        missing_outcome : "raise" or "drop"
+            For rows that lack a time or an event code.
+
+        Returns
+        -------
+        SurvivalCurves
+            With `risk`, `restricted_mean`, `hazard_ratio`, `to_frame`, `plot` and `report`.
+
+        Raises
+        ------
+        ValueError
+            If a time is negative or missing, the codes are ambiguous, or an arm has no events.
+
+        References
+        ----------
+        Westling, Luedtke, Gilbert and Carone (2023), Inference for treatment-specific survival
+        curves using machine learning.
+
+        Examples
+        --------
+        >>> import nnmatch
+        >>> smokers = nnmatch.datasets.load_nhefs()
+        >>> smokers["months"] = ((smokers["yrdth"] - 83) * 12 + smokers["modth"]).fillna(120)
+        >>> design = nnmatch.match(smokers, treatment="qsmk", covariates=["age", "sex", "smokeyrs"])
+        >>> low, high = design.survival("months", "death").risk(at=120).conf_int()
+        >>> low < 0 < high
+        True
+        """
+        self.study.rows.require("event", [event])
+        effect = EffectOptions(
+            outcome_model=outcome_model, adjust=adjust, cluster=cluster,
+            missing_outcome=missing_outcome,
+        )  # fmt: skip
+        return survival_curves(self, FollowUpRoles(time, event, cause, censoring), effect)
+
+    def quantiles(
+        self,
+        outcome: Hashable,
+        q: Any = (0.25, 0.5, 0.75),
+        *,
+        outcome_model: str | None = DEFAULT_MODEL,
+        adjust: Any = None,
+        scale: str = "difference",
+        cluster: Any = None,
+        missing_outcome: str = "raise",
+    ) -> Family:
+        """Compare quantiles of the outcome's distribution with and without treatment.
+
+        Parameters
+        ----------
+        outcome : column name
+        q : number between 0 and 1, or list of them
+        outcome_model : "auto", "linear" or None
+            The model of the outcome's distribution that corrects the bias, as in `survival`.
+        scale : "difference" or "ratio"
+        adjust, cluster
+            As in `estimate_effect`.
+        missing_outcome : "raise" or "drop"
+
+        Returns
+        -------
+        Family
+            Indexed by `q`. An effect's `means()` holds each arm's quantile.
+
+        Raises
+        ------
+        ValueError
+            If the outcome cannot be read or has only two values, or a `q` is out of range.
+
+        Examples
+        --------
+        >>> import nnmatch
+        >>> births = nnmatch.datasets.load_cattaneo()
+        >>> design = nnmatch.match(births, treatment="mbsmoke", covariates=["mage", "medu"])
+        >>> design.quantiles("bweight", q=[0.1, 0.5])[0.5].estimate < -150
+        True
+        """
+        effect = EffectOptions(
+            outcome_model=outcome_model, adjust=adjust, scale=scale, cluster=cluster,
+            missing_outcome=missing_outcome,
+        )  # fmt: skip
+        return quantile_effects(self, outcome, q, effect)
 
     def to_dict(self) -> dict[str, Any]:
         """What `summary` says, as plain values."""
