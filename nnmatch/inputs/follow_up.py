@@ -147,7 +147,7 @@ def _is_duration(field: Field) -> bool:
 
 def _times(field: Field) -> Floats:
     if _is_duration(field):
-        return (pd.to_timedelta(field.column) / _DAY).to_numpy(np.float64, na_value=np.nan)
+        return Field(pd.to_timedelta(field.column) / _DAY).numbers
     if field.column.dtype.kind == "M":
         raise ValueError(
             f"The time {brief(field.name)} holds dates; subtract the date on which each unit's "

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from nnmatch.display.curves import curves_summary, survival_plot
+from nnmatch.display.curves import curves_summary
 from nnmatch.display.summary import Summarised
+from nnmatch.display.survival_plot import survival_plot
 from nnmatch.display.table import Text
 from nnmatch.estimation.options import EffectOptions
 from nnmatch.estimation.survival.bands import bands, grid
@@ -17,6 +18,7 @@ from nnmatch.estimation.survival.curves import Curves
 from nnmatch.estimation.survival.endpoints import Endpoint, HazardRatio, RestrictedMean, Risk
 from nnmatch.inputs.follow_up import CAUSE, CENSORED, COMPETING, FollowUpRoles
 from nnmatch.pipeline import follow
+from nnmatch.results.effect import for_sharing
 from nnmatch.results.endpoints import announced, effects_in, endpoint_effect, endpoint_effects
 from nnmatch.results.facts import design_facts
 from nnmatch.support.blas import serial_blas
@@ -38,6 +40,7 @@ class SurvivalCurves(Summarised):
 
     design: "Design"
     _curves: Curves
+    _given: EffectOptions  # before the scheme's own outcome model took the default's place
 
     @property
     def latest(self) -> float:
@@ -105,7 +108,7 @@ class SurvivalCurves(Summarised):
         """The effect on the risk by one time under several schemes, as in `nnmatch.compare`."""
         from nnmatch.results.survival_report import compared  # which needs the Design class
 
-        return compared(self.design, self._curves, at, schemes, scale)
+        return compared(self, at, schemes, scale)
 
     def to_frame(self, at: Any = None) -> pd.DataFrame:
         """Each arm's curve, at the times `at` or on a grid that follows the events.
@@ -161,7 +164,7 @@ class SurvivalCurves(Summarised):
     def to_dict(self, at: Any = None) -> dict[str, Any]:
         """What `summary` says, as plain values."""
         times, curves = self._times(at), self._curves
-        asked = {
+        asked: dict[str, list[tuple[Endpoint, str]]] = {
             "risks": [(Risk(self._roles, time), "difference") for time in times],
             "risk_ratios": [(Risk(self._roles, time), "ratio") for time in times],
             "restricted_means": [(RestrictedMean(self._roles, times[-1]), "difference")],
@@ -182,6 +185,10 @@ class SurvivalCurves(Summarised):
         """The effects at the times `at`; by default at a round time late in the follow-up."""
         return curves_summary(self.to_dict(at))
 
+    def __getstate__(self) -> dict[str, Any]:
+        design = for_sharing(self.design, [self._roles.time, self._roles.event], self._given)
+        return vars(self) | {"design": design}
+
     @property
     def _roles(self) -> FollowUpRoles:
         return self._curves.follow_up.roles
@@ -197,8 +204,7 @@ class SurvivalCurves(Summarised):
         columns["n_at_risk"] = self._curves.at_risk(times).astype(np.int64)
         labels = [[arms.key(arm) for arm in arms.listed], times]
         frame = pd.DataFrame({name: each[arms.listed].ravel() for name, each in columns.items()})
-        codes = np.divmod(np.arange(len(frame)), len(times))
-        return frame.set_axis(pd.MultiIndex(labels, codes, names=["arm", "time"]))
+        return frame.set_axis(pd.MultiIndex.from_product(labels, names=["arm", "time"]))
 
     def _effects(self, kind: type[Endpoint], at: Any, scale: str, title: str) -> Any:
         scale = EffectOptions(scale=scale).scale
@@ -255,7 +261,7 @@ def followed(design: Any, roles: FollowUpRoles, effect: EffectOptions) -> tuple[
 
 
 def survival_curves(design: Any, roles: FollowUpRoles, effect: EffectOptions) -> SurvivalCurves:
-    return SurvivalCurves(*followed(design, roles, effect))
+    return SurvivalCurves(*followed(design, roles, effect), effect)
 
 
 def _listed(at: Any) -> list[Any]:

@@ -11,6 +11,7 @@ from nnmatch.display.summary import effect_summary
 from nnmatch.display.table import Text
 from nnmatch.estimation.analysis import Analysis, Contrast
 from nnmatch.estimation.estimates import Estimate
+from nnmatch.estimation.options import EffectOptions
 from nnmatch.pipeline import Plan
 from nnmatch.results import diagnostics
 from nnmatch.results.facts import analysis_facts, contrast_facts
@@ -126,17 +127,22 @@ class Effect(Inference):
 
     @property
     def _outcome_columns(self) -> list[Hashable]:
-        return [self._analysis.outcome.name]
+        return [self._analysis.outcome.name, self._analysis.options.person_time]
 
     def _like(self, plan: Plan, analysis: Analysis, contrast: Contrast) -> "Effect":
         return type(self)(self.design.of(plan), analysis, contrast)
 
     def __getstate__(self) -> dict[str, Any]:
-        # A shared result must not carry columns, such as names, that the analysis never read.
-        study, options = self.design.study, self._analysis.options
-        if study.sample.is_on_cluster:
-            return vars(self)
-        used = [*study.roles.columns, *self._outcome_columns, *options.adjust, *options.cluster]
-        table = study.rows.table.loc[:, study.rows.columns.isin(used)].copy()
-        table.attrs = {}
-        return vars(self) | {"design": self.design.on_table(table)}
+        design = for_sharing(self.design, self._outcome_columns, self._analysis.options)
+        return vars(self) | {"design": design}
+
+
+def for_sharing(design: "Design", outcome: list[Hashable], options: EffectOptions) -> "Design":
+    """A shared result must not carry columns, such as names, that the analysis never read."""
+    study = design.study
+    if study.sample.is_on_cluster:
+        return design
+    used = [*study.roles.columns, *outcome, *options.adjust, *options.cluster]
+    table = study.rows.table.loc[:, study.rows.columns.isin(used)].copy()
+    table.attrs = {}
+    return design.on_table(table)

@@ -54,7 +54,7 @@ class EndpointEffect(Effect):
             raise ValueError("A hazard ratio has no mean for each arm; use risk(at=...).means().")
         return replace(super().means(), title=f"{self._endpoint}, by arm")
 
-    def sensitivity(self, **options: Any) -> Any:  # type: ignore[override]
+    def sensitivity(self, **options: Any) -> Any:
         """As for any effect, except that a hazard ratio has only its E-values."""
         if isinstance(self._endpoint, Quantile):
             raise ValueError("There is no sensitivity analysis for a quantile; use the mean's.")
@@ -144,7 +144,10 @@ class EndpointEffects(Family):
 def endpoint_effect(design: Any, curves: Curves, endpoint: Endpoint, scale: str) -> Any:
     """An effect, or a family of them if the design has a `reference`."""
     analysis = endpoint.analyse(curves)
-    analysis = replace(analysis, options=replace(analysis.options, scale=scale))
+    return as_effect(design, replace(analysis, options=replace(analysis.options, scale=scale)))
+
+
+def as_effect(design: Any, analysis: Analysis) -> Any:
     if analysis.arms.names:
         return EndpointEffect(design, analysis, analysis.contrast(1))
     return EndpointArms.of(design, analysis, EndpointEffect)

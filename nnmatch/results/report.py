@@ -63,7 +63,7 @@ def write_report(
         "has_interval": all(effect["sensitivity"] is not None for effect in effects),
         "lines": analysis_lines(facts),
         "balance": diagnostics.balance(plan, analysis),
-        "schemes": _other_schemes(plan, analysis, contrasts, schemes),
+        "schemes": other_schemes(plan, analysis, contrasts, schemes),
         "options": options,
         "call": call or python_call(plan, analysis, options),
     }
@@ -92,7 +92,7 @@ def write_page(template: str, plan: Plan, values: Facts, path: Path) -> str:
     return html
 
 
-def _other_schemes(
+def other_schemes(
     plan: Plan, analysis: Analysis, contrasts: Sequence[Contrast], schemes: Any
 ) -> Table | None:
     """The reported effect, then the same analysis under each other scheme."""

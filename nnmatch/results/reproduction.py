@@ -35,7 +35,13 @@ def _is_default(value: Any, default: Any) -> bool:
     return value is None if default is None else bool(value == default)
 
 
-def python_call(plan: Plan, analysis: Analysis, options: dict[str, Any]) -> str:
+def python_call(
+    plan: Plan,
+    analysis: Analysis,
+    options: dict[str, Any],
+    step: tuple[str, dict[str, Any]] | None = None,
+) -> str:
+    """`step` is the opening and the first keywords of a call other than `estimate_effect`."""
     scheme, late = plan.options.scheme, vars(analysis.options)
     given = {name: f"{name}={_source(value)}" for name, value in options.items()}
     design = ["data", *(text for name, text in given.items() if name not in late)]
@@ -46,10 +52,13 @@ def python_call(plan: Plan, analysis: Analysis, options: dict[str, Any]) -> str:
         lines.append("# weights: your own, one per row")
     if scheme != MATCHING:
         design.append("scheme=weights" if scheme == OWN_WEIGHTS else f"scheme={scheme!r}")
-    outcome = [_source(analysis.outcome.name), *(given[n] for n in given if n in late)]
+    call, outcome = "effect = design.estimate_effect(", [_source(analysis.outcome.name)]
+    if step is not None:
+        call, outcome = step[0], [f"{name}={_source(value)}" for name, value in step[1].items()]
+    outcome += [given[name] for name in given if name in late]
     for opening, arguments in (
         (f"design = nnmatch.{'match' if scheme == MATCHING else 'weight'}(", design),
-        ("effect = design.estimate_effect(", outcome),
+        (call, outcome),
     ):
         lines += [opening, textwrap.indent(",\n".join(arguments), "    ") + ",", ")"]
     return "\n".join(lines)

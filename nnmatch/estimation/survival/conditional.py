@@ -19,7 +19,7 @@ from nnmatch.learners.hazards.baseline import Spells, cut_points, piece_of, rati
 from nnmatch.learners.hazards.model import Hazard, fit_hazard
 from nnmatch.learners.hazards.terms import Term, features, terms_of_treatment
 from nnmatch.learners.least_squares import Projection
-from nnmatch.support.arrays import Floats, Ints, effective_size, take_rows, whitener
+from nnmatch.support.arrays import Bools, Floats, Ints, effective_size, take_rows, whitener
 
 _TRAINING_ROWS, _TRAINING_NUMBERS = 30_000, 3_000_000
 _FEWEST_INTERVALS, _MOST_INTERVALS, _KEPT_NUMBERS = 12, 40, 80_000_000
@@ -66,11 +66,11 @@ class Conditional:
         modelled = np.array(
             [self.imputed @ weights[a] + self.predicted[a] @ on_means[a] for a in range(n_arms)]
         )
-        return observed[:, 1:] + np.repeat(modelled, np.diff(self.edges), axis=2) * self.shares
+        return observed[:, 1:] + np.repeat(modelled, np.diff(self.edges), axis=2) * self.shares  # type: ignore[no-any-return]
 
     def chance_followed(self, slot: int) -> Floats:
         """Per row, of being uncensored when the slot's interval begins."""
-        return self.uncensored[piece_of(self.edges, np.array(slot))]  # type: ignore[no-any-return]
+        return self.uncensored[piece_of(self.edges, np.array(slot))]
 
     def _by_interval(self, payoff: Floats) -> Floats:
         return np.add.reduceat(payoff * self.shares, self.edges[:-1], axis=2)
@@ -86,8 +86,8 @@ def fit_conditional(
         predictors.standardized,
         arms.codes,
         sample.runtime,
-        1.0 * slots,
-        1.0 * endings,
+        slots.astype(np.float64),
+        endings.astype(np.float64),
         sample.survey,
     )
     values = arrange(predictors.standardized)
@@ -95,24 +95,23 @@ def fit_conditional(
     per_arm = min(_TRAINING_ROWS, _TRAINING_NUMBERS // max(len(names), 1)) // len(arms)
     training = np.concatenate([order[members[order]][:per_arm] for members in arms.members])
 
-    def hazard(kind: str | None, happened: Floats, last_share: Floats) -> Hazard:
-        spells = Spells(
-            arms.codes, slots, happened > 0, last_share, sample.survey, len(arms), n_slots
-        )
+    def hazard(kind: str | None, happened: Bools, last_share: Floats) -> Hazard:
+        spells = Spells(arms.codes, slots, happened, last_share, sample.survey, len(arms), n_slots)
         return fit_hazard(
-            kind, values, spells, training, clusters and clusters.codes, sample.runtime
+            kind, values, spells, training, clusters.codes if clusters else None, sample.runtime
         )
 
     is_censored = 1.0 * (endings == CENSORED)
     causes = [
-        hazard(model, 1.0 * (endings == cause), (1 + is_censored) / 2)
+        hazard(model, endings == cause, (1 + is_censored) / 2)
         for cause in range(CAUSE, follow_up.n_causes + 1)
     ]
     # The end of the study censors everyone who is left, which says nothing about who drops out.
     counts = LifeTable.of(arms, follow_up, np.ones(len(sample)))
     is_early = follow_up.times[slots] < latest_times(counts, follow_up.times)[arms.codes]
+    is_dropout = is_early & (endings == CENSORED)
     depends = follow_up.roles.censoring == "auto"
-    censoring = hazard("auto" if depends else None, is_censored * is_early, is_censored)
+    censoring = hazard("auto" if depends else None, is_dropout, is_censored)
 
     count = _KEPT_NUMBERS // (len(sample) * ((len(arms) + 1) * len(causes) + 1))
     count = int(np.clip(count, _FEWEST_INTERVALS, _MOST_INTERVALS))
@@ -128,7 +127,7 @@ def fit_conditional(
     if model is not None:
         terms = [term for cause in causes for term in cause.terms]
         if model == "auto" and names:
-            members = 1.0 * arms.members[:, training]
+            members = arms.members[:, training].astype(np.float64)
             terms = terms_of_treatment(take_rows(values, training), members) + terms
         projections = _last_steps(sample, values, terms, predicted[:, 0])
         leverage = sum((step.leverage(sample.runtime) for step in projections.values()), leverage)
@@ -137,7 +136,7 @@ def fit_conditional(
         counts.cells, arms.codes, edges, ratio(steps, totals), predicted, imputed, inverse,
         uncensored, projections, leverage,
         "none" if model is None else f"{model}: {causes[0].describe(names)}",
-        censoring_model if is_censored @ is_early else "none before the end of follow-up",
+        censoring_model if is_dropout.any() else "none before the end of follow-up",
     )  # fmt: skip
 
 

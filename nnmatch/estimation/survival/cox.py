@@ -85,7 +85,7 @@ def _weighted_risks(curves: Curves) -> _Risks:
         table.at_risk / total,
         np.ones(len(curves.times)),
     )
-    return risks.within(risks.events.any(axis=0))
+    return risks.within(risks.events.sum(axis=0) > 0)
 
 
 def _corrected_risks(curves: Curves) -> _Risks:
@@ -95,7 +95,7 @@ def _corrected_risks(curves: Curves) -> _Risks:
     event_free = just_before(1 - curves.mass.sum(axis=1).cumsum(axis=1))
     at_risk = np.maximum(event_free, events)
     risks = _Risks(np.arange(len(followed)), events * followed, at_risk * followed, followed)
-    return risks.within(risks.events.any(axis=0))
+    return risks.within(risks.events.sum(axis=0) > 0)
 
 
 def _analyse(curves: Curves, name: Hashable, risks: _Risks, fit: Iterate) -> Analysis:
@@ -157,7 +157,7 @@ def _unless_proportional(curves: Curves, name: Hashable, risks: _Risks) -> Notes
         return ()
     halves = _analyse(curves, name, early, first), _analyse(curves, name, late, second)
     notes = []
-    for arm in np.flatnonzero(np.abs(changes) >= _FAR) + 1:
+    for arm in (np.flatnonzero(np.abs(changes) >= _FAR) + 1).tolist():
         before, after = (half.contrast(arm).estimate for half in halves)
         change = Estimate(changes[arm - 1], np.hypot(before.std_error, after.std_error))
         if change.p_value < _SURE:
@@ -167,5 +167,5 @@ def _unless_proportional(curves: Curves, name: Hashable, risks: _Risks) -> Notes
                 f"{curves.times[middle]:,.4g} and {after.value:.2f} after it. One ratio hides "
                 "that, so report risks or restricted means."
             )
-            notes.append(Note("not proportional", text, NnmatchWarning, int(arm)))
+            notes.append(Note("not proportional", text, NnmatchWarning, arm))
     return tuple(notes)

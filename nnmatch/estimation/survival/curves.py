@@ -17,7 +17,7 @@ from nnmatch.inputs.arms import Estimand
 from nnmatch.inputs.follow_up import CAUSE, FollowUp
 from nnmatch.inputs.sample import Sample
 from nnmatch.learners.outcome import OutcomeFit, fit_outcome
-from nnmatch.support.arrays import Floats
+from nnmatch.support.arrays import Bools, Floats
 from nnmatch.support.spelling import brief, option, setting
 
 MODELS = ("auto", "linear", None)
@@ -34,7 +34,7 @@ class Curves:
 
     def __post_init__(self) -> None:
         roles, arms = self.follow_up.roles, self.sample.arms
-        for arm in np.flatnonzero(self.counts.ended[:, CAUSE].sum(axis=1) == 0):
+        for arm in np.flatnonzero(self.counts.ended[:, CAUSE].sum(axis=1) == 0).tolist():
             raise ValueError(
                 f"None of the {self.counts.at_risk[arm, 0]:,.0f} {arms.units(arm)} in use has the "
                 f"event ({roles.event_name}), so that arm has no curve to estimate; check "
@@ -52,7 +52,9 @@ class Curves:
     @cached_property
     def counts(self) -> LifeTable:
         """Of the rows that have weight."""
-        return LifeTable.of(self.sample.arms, self.follow_up, 1.0 * (self.weighting.weights > 0))
+        return LifeTable.of(
+            self.sample.arms, self.follow_up, (self.weighting.weights > 0).astype(np.float64)
+        )
 
     @cached_property
     def limits(self) -> Floats:
@@ -75,7 +77,7 @@ class Curves:
         """Shape (arms, causes, times): the steps of the cumulative incidences.
 
         A bias correction can make a curve dip, or leave the range from 0 to 1. The nearest curve
-        that does neither takes its place (Westling, Luedtke, Gilbert and Carone 2023).
+        that does neither takes its place (Westling, Luedtke, Gilbert and Carone 2024).
         """
         if self.models is None:
             return self.table.mass
@@ -106,7 +108,7 @@ class Curves:
         """Shape (arms, times): how many of the rows in use are followed at least so long."""
         return np.pad(self.counts.at_risk, ((0, 0), (0, 1)))[:, self.times.searchsorted(times)]
 
-    def payoff(self, of_cause: Floats | float) -> Floats:
+    def payoff(self, of_cause: Floats | Bools | float) -> Floats:
         """The payoff that gives competing events nothing."""
         payoff = np.zeros((len(self.sample.arms), self.follow_up.n_causes, len(self.times)))
         payoff[:, 0] = of_cause
@@ -142,6 +144,11 @@ class Curves:
 
 
 def check_model(options: EffectOptions) -> None:
+    if options.formula is not None:
+        raise ValueError(
+            f"A hazard model takes no formula; use {setting('outcome_model', 'auto')}, or put its "
+            f"terms in columns and list them in {option('adjust')}."
+        )
     if options.outcome_model not in MODELS:
         raise ValueError(
             f"{setting('outcome_model', options.outcome_model)} is a model of a mean, and a curve "

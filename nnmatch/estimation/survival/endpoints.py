@@ -46,7 +46,7 @@ class Risk(Endpoint):
     def analyse(self, curves: Curves) -> Analysis:
         time, arms = curves.checked_time(self.at), curves.sample.arms
         is_due = curves.times <= time
-        found = curves.analyse(self, curves.payoff(1.0 * is_due))
+        found = curves.analyse(self, curves.payoff(is_due))
         covariance, notes = found.covariance, found.notes + _extrapolated(curves, time)
         for arm, events in enumerate(curves.counts.ended[:, CAUSE] @ is_due):
             rare = few_events(arms, arm, int(events), int(curves.counts.at_risk[arm, 0]))
@@ -89,7 +89,7 @@ class Quantile(Endpoint):
     def analyse(self, curves: Curves) -> Analysis:
         shares = np.full(len(curves.sample.arms), self.at)
         quantiles = _inverse(curves, curves.mass, shares)
-        found = curves.analyse(self, curves.payoff(1.0 * (curves.times <= quantiles[:, None])))
+        found = curves.analyse(self, curves.payoff(curves.times <= quantiles[:, None]))
         # Woodruff's way, which needs no density: map the share's interval through the curve.
         errors = np.sqrt(np.maximum(np.diag(found.covariance.matrix), 0))
         margins = np.maximum(ndtri(0.975) * np.nan_to_num(errors), 1e-9)

@@ -7,6 +7,7 @@ scores 0. The risk by day 30, for one, pays 1 for the cause of interest up to th
 
 from dataclasses import dataclass
 from functools import cached_property
+from math import prod
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from nnmatch.inputs.arms import Arms
 from nnmatch.inputs.follow_up import CENSORED, FollowUp
 from nnmatch.learners.hazards.baseline import ratio, sums_after
 from nnmatch.support.arrays import Floats, Ints
+from nnmatch.support.blocks import group_sums
 
 _FEWEST_FOLLOWED = 10
 
@@ -29,7 +31,7 @@ class LifeTable:
     def of(cls, arms: Arms, follow_up: FollowUp, weights: Floats) -> "LifeTable":
         shape = len(arms), 1 + follow_up.n_causes, len(follow_up.times)
         cells = (arms.codes * shape[1] + follow_up.endings) * shape[2] + follow_up.slots
-        return cls(cells, np.bincount(cells, weights, np.prod(shape)).reshape(shape))
+        return cls(cells, group_sums(cells, weights, prod(shape)).reshape(shape))
 
     @cached_property
     def followed(self) -> Floats:

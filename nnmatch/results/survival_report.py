@@ -1,0 +1,83 @@
+"""Survival curves beside other schemes, and on a page of their own."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from nnmatch.designs.options import OWN_WEIGHTS
+from nnmatch.display.curves import effect_lines, follow_up_lines
+from nnmatch.display.summary import figures
+from nnmatch.estimation.survival.endpoints import Risk
+from nnmatch.results import diagnostics
+from nnmatch.results.comparison import Comparison, comparison
+from nnmatch.results.endpoints import as_effect, effects_in, endpoint_effect
+from nnmatch.results.entries import default_schemes
+from nnmatch.results.report import Path, other_schemes, write_page
+from nnmatch.results.reproduction import given_options, python_call
+from nnmatch.support.blas import serial_blas
+
+if TYPE_CHECKING:
+    from nnmatch.results.curves import SurvivalCurves
+
+
+def compared(result: "SurvivalCurves", at: Any, schemes: Any, scale: str) -> Comparison:
+    """The design's own scheme is always among the rows."""
+    design, options = result.design, result.design.options
+    result._curves.checked_time(at)
+    own = options.own_weights if options.scheme == OWN_WEIGHTS else options.scheme
+    if schemes is None:
+        schemes = default_schemes(design.whole)
+    if isinstance(schemes, Mapping):
+        schemes = {options.scheme: own, **schemes}
+    else:
+        schemes = list(schemes) if isinstance(schemes, list | tuple) else [schemes]
+        if not any(isinstance(name, str) and name == options.scheme for name in schemes):
+            schemes = [own, *schemes]
+    estimand = None if design.population.is_overlap else design.estimand
+    table = comparison(
+        design.whole,
+        schemes,
+        replace(options, estimand=estimand),
+        Risk(result._roles, at),
+        replace(result._given, scale=scale),
+    )
+    firsts = {name: effects_in(table[name])[0] for name in table}
+    return replace(table, _results={n: as_effect(e.design, e._analysis) for n, e in firsts.items()})
+
+
+@serial_blas()
+def write_report(
+    result: "SurvivalCurves", times: list[float], path: Path, schemes: Any, call: str | None
+) -> str:
+    """Sensitivity and the other schemes are about the risk by the last of the `times`."""
+    design, roles, facts = result.design, result._roles, result.to_dict(times)
+    risks = effects_in(
+        endpoint_effect(design, result._curves, Risk(roles, times[-1]), "difference")
+    )
+    analysis, options = risks[0]._analysis, given_options(design, result._curves.options)
+    effects = []
+    for risk in risks:
+        own = risk._facts_alone()
+        points = {name: 100 * own[name] for name in ("estimate", "std_error")}
+        points["conf_int"] = [100 * limit for limit in own["conf_int"]]
+        sensitivity = risk.sensitivity() if risk.std_error > 0 else None
+        effects.append(own | {"points": figures(points), "sensitivity": sensitivity})
+    given = {"time": roles.time, "event": roles.event}
+    given |= {} if roles.cause == 1 else {"cause": roles.cause}
+    given |= {} if roles.censoring == "auto" else {"censoring": roles.censoring}
+    values = facts | {
+        "outcome": roles.event_name,
+        "at": times[-1],
+        "scale": "difference",
+        "effects": effects,
+        "estimates": effect_lines(facts),
+        "lines": follow_up_lines(facts),
+        "plot": result.plot,
+        "has_models": result._curves.models is not None,
+        "balance": diagnostics.balance(design, analysis),
+        "schemes": other_schemes(design, analysis, [risk._contrast for risk in risks], schemes),
+        "options": options,
+        "call": call
+        or python_call(design, analysis, options, ("curves = design.survival(", given)),
+    }
+    return write_page("survival.html", design, values, path)
