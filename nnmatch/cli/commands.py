@@ -69,7 +69,7 @@ def main() -> None:
     params=[
         *flags.question(outcome_required=True),
         *flags.design(),
-        *flags.ESTIMATE + flags.UNIT,
+        *flags.ESTIMATE + flags.RATE + flags.UNIT,
         *flags.JSON + flags.EFFECT_OUTPUT + flags.WEIGHTS + flags.PAIRS,
         *flags.READING + flags.RUNNING + flags.CLUSTER,
     ]
@@ -117,7 +117,7 @@ def balance(file: Path, **options: Any) -> None:
     params=[
         *flags.question(outcome_required=False),
         *flags.design(several=True),
-        *flags.ESTIMATE + flags.UNIT + flags.JSON + flags.READING + flags.RUNNING,
+        *flags.ESTIMATE + flags.RATE + flags.UNIT + flags.JSON + flags.READING + flags.RUNNING,
     ]
 )
 @click.argument("file", type=flags.INPUT)
@@ -133,6 +133,51 @@ def compare(file: Path, **options: Any) -> None:
     from nnmatch.cli import studies
 
     studies.compare(file, options)
+
+
+@main.command(
+    params=[
+        *flags.FOLLOW_UP,
+        *flags.question(outcome_required=None),
+        *flags.design(),
+        *flags.CURVE_MODELS + flags.UNIT,
+        *flags.JSON + flags.EFFECT_OUTPUT + flags.CURVE_OUTPUT + flags.WEIGHTS + flags.PAIRS,
+        *flags.READING + flags.RUNNING,
+    ]
+)
+@click.argument("file", type=flags.INPUT)
+@click.pass_context
+def survival(context: click.Context, /, file: Path, **options: Any) -> None:
+    """Estimate survival curves from times that may be censored.
+
+    \b
+    For example: nnmatch survival cohort.csv --time days --event died \\
+        --treatment drug --covariates sex,age,stage --at 365,1826
+    """
+    from nnmatch.cli import survival
+
+    survival.survival(file, options, context.meta["call"])
+
+
+@main.command(
+    params=[
+        *flags.QUANTILES,
+        *flags.question(outcome_required=None),
+        *flags.design(),
+        *flags.CURVE_MODELS + flags.UNIT + flags.JSON + flags.READING + flags.RUNNING,
+    ]
+)
+@click.argument("file", type=flags.INPUT)
+def quantiles(file: Path, **options: Any) -> None:
+    """Estimate a treatment's effect on quantiles of the outcome.
+
+    \b
+    nnmatch quantiles data/cattaneo.csv --outcome bweight --q 0.1,0.5,0.9 \\
+        --treatment mbsmoke --covariates mage,medu,mmarried
+    """
+    from nnmatch.cli import survival
+
+    survival.quantiles(file, options)
 
 
 @main.command(

@@ -253,6 +253,34 @@ ESTIMATE = _section(
     _choice("--missing-outcome", "raise drop weight", "For gaps in the outcome. [default: raise]"),
 )
 
+RATE = _section(
+    "The estimate", _column("--person-time", "Each row's time at risk, for rates of a count.")
+)
+
+FOLLOW_UP = _section(
+    "The outcome",
+    _column("--time", "From the start to the event, or to the last contact.", required=True),
+    _column("--event event_column", "0 if censored, or else the event's code.", required=True),
+    _flag("--cause", "The code of interest; others compete with it. [default: 1]", type=int),
+    _listing("--at", "When to compare, as in 365,1826. [default: a late time]", "TIMES", float),
+    _choice(
+        "--censoring", "auto independent", "auto lets it depend on covariates. [default: auto]"
+    ),
+)
+QUANTILES = _section(
+    "The outcome",
+    _column("--outcome", "Numbers.", required=True),
+    _listing("--q", "Which quantiles. [default: 0.25,0.5,0.75]", "SHARES", float),
+    _choice("--scale", "difference ratio", "[default: difference]"),
+)
+CURVE_MODELS = _section(
+    "The estimate",
+    _choice("--outcome-model", "auto linear none", "The bias correction, as for effect."),
+    _listing("--adjust", "More columns for the models, beside the covariates."),
+    _listing("--cluster", "Rows that agree on all of these are one cluster."),
+    _choice("--missing-outcome", "raise drop", "For gaps in the outcome. [default: raise]"),
+)
+
 UNIT = _section(
     "The estimate",
     _column("--id", "Each row's unit: the cluster if it repeats, and a key in written tables."),
@@ -288,6 +316,11 @@ EFFECT_OUTPUT = _section(
     _OUTPUT,
     _output("--report", "Write a self-contained HTML report.", Document),
     _column("--by", "Also estimate the effect in each level of this column."),
+)
+CURVE_OUTPUT = _section(
+    _OUTPUT,
+    _output("--plot", "Draw the curves (.png, .pdf or .svg).", Document),
+    _output("--curves", "Write the curves, with their intervals and bands, as a table."),
 )
 BALANCE_OUTPUT = _section(
     _OUTPUT,

@@ -27,7 +27,7 @@ Options = dict[str, Any]
 
 # The options that name columns, by what the column must hold. A new option needs only its entry.
 COVARIATES = ("covariates", "adjust", "extra")
-AMOUNTS = ("outcome", "sample_weight", "propensity")
+AMOUNTS = ("outcome", "time", "event_column", "person_time", "sample_weight", "propensity")
 GROUPS = ("exact", "treatment", "cluster", "by")
 # The options that name a value, each with the option that names its column.
 VALUES = {"treated": "treatment", "reference": "treatment"}

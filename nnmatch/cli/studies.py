@@ -20,7 +20,7 @@ from nnmatch.support.spelling import option
 
 def effect(file: Path, options: Options, call: str) -> None:
     as_json, outputs = options.pop("json", False), Outputs.take(options, [file])
-    _check_outputs(options, outputs)
+    check_outputs(options, outputs)
     write_matched = matched_writer(file, options, outputs)
     loaded = load(file, options, clusters_by_id=True)
     by, outcome = options.pop("by", None), options["outcome"]
@@ -42,15 +42,15 @@ def effect(file: Path, options: Options, call: str) -> None:
         show,
         report=lambda path: nnmatch.report(fit, path, call=call),
         matched=lambda path: write_matched(fit.design, path),
-        **_design_writers(fit.design, loaded),
+        **design_writers(fit.design, loaded),
     )
 
 
 def balance(file: Path, options: Options) -> None:
     as_json, outputs = options.pop("json", False), Outputs.take(options, [file])
-    _check_outputs(options, outputs)
+    check_outputs(options, outputs)
     check_key(options.get("id"), outputs)
-    make_design, write_matched = _design_call(options), matched_writer(file, options, outputs)
+    make_design, write_matched = design_call(options), matched_writer(file, options, outputs)
     loaded, terms = load(file, options), flags.take(options, flags.BALANCE_OUTPUT)
     design = make_design(loaded.table, **options)
     tables = {"balance": design.balance(**terms), "overlap": design.overlap()}
@@ -61,7 +61,7 @@ def balance(file: Path, options: Options) -> None:
         else:
             show_text(design.summary(), *tables.values())
 
-    outputs.deliver(show, matched=partial(write_matched, design), **_design_writers(design, loaded))
+    outputs.deliver(show, matched=partial(write_matched, design), **design_writers(design, loaded))
 
 
 def compare(file: Path, options: Options) -> None:
@@ -82,7 +82,7 @@ def _is_matching(options: Options) -> bool:
     return str(options.get("scheme", MATCHING)).lower() == MATCHING
 
 
-def _design_call(options: Options) -> Callable[..., "nnmatch.Design"]:
+def design_call(options: Options) -> Callable[..., "nnmatch.Design"]:
     if _is_matching(options):
         if "cap" in options:
             raise ValueError("--cap is for weighting; leave it out, or name a --scheme.")
@@ -94,7 +94,7 @@ def _design_call(options: Options) -> Callable[..., "nnmatch.Design"]:
     return nnmatch.weight
 
 
-def _check_outputs(options: Options, outputs: Outputs) -> None:
+def check_outputs(options: Options, outputs: Outputs) -> None:
     """Refuse before the work starts the files that could not be made after it."""
     if "pairs" in outputs.paths and not _is_matching(options):
         raise ValueError("--pairs is for matching; leave out it or --scheme.")
@@ -117,7 +117,7 @@ def _with_subgroups(facts: dict[str, Any], subgroups: list[Any]) -> dict[str, An
     return facts
 
 
-def _design_writers(design: "nnmatch.Design", loaded: Loaded) -> dict[str, Writer]:
+def design_writers(design: "nnmatch.Design", loaded: Loaded) -> dict[str, Writer]:
     return {
         "weights": lambda path: write_row_weights(design.weights, design.kept, loaded, path),
         "pairs": lambda path: write_pairs(design.matches(), loaded.identifiers, path),

@@ -1,0 +1,60 @@
+"""`survival` and `quantiles`: read the file, call the library, show and write."""
+
+from pathlib import Path
+from typing import Any
+
+from nnmatch.cli import flags
+from nnmatch.cli.loading import Options, load
+from nnmatch.cli.outputs import Outputs
+from nnmatch.cli.printing import records, show_json, show_text
+from nnmatch.cli.studies import check_outputs, design_call, design_writers
+from nnmatch.display.survival_plot import save_plot
+from nnmatch.files.writing import write_table
+
+_PICTURES = (".png", ".pdf", ".svg")
+
+
+def survival(file: Path, options: Options, call: str) -> None:
+    as_json, outputs = options.pop("json", False), Outputs.take(options, [file])
+    check_outputs(options, outputs)
+    if "plot" in outputs.paths and outputs.paths["plot"].suffix.lower() not in _PICTURES:
+        raise ValueError(
+            f"--plot {outputs.paths['plot']} must end in one of {', '.join(_PICTURES)}."
+        )
+    make_design = design_call(options)
+    loaded = load(file, options, clusters_by_id=True)
+    analysis = flags.take(options, flags.FOLLOW_UP + flags.CURVE_MODELS)
+    at, by, event = analysis.pop("at", None), options.pop("by", None), analysis.pop("event_column")
+    curves = make_design(loaded.table, **options).survival(event=event, **analysis)
+    facts = curves.to_dict(at)
+
+    def show() -> None:
+        subgroups: list[Any] = []
+        try:
+            if by is not None:
+                subgroups.append(curves.by(by, facts["risks"][-1]["at"]))
+                facts["subgroups"] = records(subgroups[0])
+        finally:  # subgroups that fail do not cost the estimate
+            if as_json:
+                show_json(facts)
+            else:
+                show_text(curves.summary(at), *subgroups)
+
+    outputs.deliver(
+        show,
+        report=lambda path: curves.report(path, at=at, call=call),
+        plot=lambda path: save_plot(curves.plot, path),
+        curves=lambda path: write_table(curves.to_frame().reset_index(), path),
+        **design_writers(curves.design, loaded),
+    )
+
+
+def quantiles(file: Path, options: Options) -> None:
+    as_json, make_design = options.pop("json", False), design_call(options)
+    loaded = load(file, options, clusters_by_id=True)
+    analysis = flags.take(options, flags.QUANTILES + flags.CURVE_MODELS)
+    effects = make_design(loaded.table, **options).quantiles(**analysis)
+    if as_json:
+        show_json(effects.to_dict())
+    else:
+        show_text(effects)
