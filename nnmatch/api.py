@@ -246,6 +246,7 @@ def estimate_effect(
     propensity: Hashable = None,
     cap: float | None = None,
     event: Any = None,
+    person_time: Hashable = None,
     outcome_model: Any = DEFAULT_MODEL,
     adjust: Any = None,
     variance: str = "auto",
@@ -318,7 +319,7 @@ def estimate_effect(
     effect = EffectOptions(
         event=event, outcome_model=outcome_model, adjust=adjust, variance=variance,
         variance_neighbors=variance_neighbors, sample_effect=sample_effect, cross_fit=cross_fit,
-        scale=scale, cluster=cluster, missing_outcome=missing_outcome,
+        scale=scale, cluster=cluster, missing_outcome=missing_outcome, person_time=person_time,
     )  # fmt: skip
     names, runtime = outcome_names(outcome, effect), Runtime.of(n_jobs, random_state, progress)
     if count := imputation_count(roles, n_imputations):
@@ -359,6 +360,7 @@ def compare(
     propensity: Hashable = None,
     cap: float | None = None,
     event: Any = None,
+    person_time: Hashable = None,
     outcome_model: Any = DEFAULT_MODEL,
     adjust: Any = None,
     variance: str = "auto",
@@ -417,7 +419,7 @@ def compare(
     effect = EffectOptions(
         event=event, outcome_model=outcome_model, adjust=adjust, variance=variance,
         variance_neighbors=variance_neighbors, sample_effect=sample_effect, cross_fit=cross_fit,
-        scale=scale, cluster=cluster, missing_outcome=missing_outcome,
+        scale=scale, cluster=cluster, missing_outcome=missing_outcome, person_time=person_time,
     )  # fmt: skip
     given = [field.name for field in fields(effect) if getattr(effect, field.name) != field.default]
     if outcome is None and given:

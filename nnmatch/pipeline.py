@@ -26,6 +26,7 @@ from nnmatch.estimation.analysis import Analysis, analyse, fit_model, modelled_a
 from nnmatch.estimation.bias import uncorrected_bias
 from nnmatch.estimation.filled import filled_confounders
 from nnmatch.estimation.options import DEFAULT_MODEL, EffectOptions
+from nnmatch.estimation.rates import rates
 from nnmatch.estimation.scales import check_scale
 from nnmatch.estimation.small_samples import WeightSums, few_weights
 from nnmatch.estimation.survival.conditional import fit_conditional
@@ -194,6 +195,7 @@ def follow(
     """As `run`, for an outcome of which whole curves are wanted."""
     effect = for_scheme(effect, options)
     check_model(effect)
+    refuse_outcome_in_design(options, [roles.time, roles.event])
     check_combination(whole.roles, options, effect, len(whole.sample.arms))
     cache = shared or (ready.cache if ready else Cache())
     usable = with_follow_up(whole, roles, effect)
@@ -265,7 +267,10 @@ def estimate(
     plan: Plan, outcome: Outcome, effect: EffectOptions, fit: OutcomeFit | None = None
 ) -> Analysis:
     """`fit` is the outcome's model, if it has been fitted already."""
-    analysis = analyse(plan.sample, plan.population, plan.weighting, outcome, effect, fit)
+    of_outcome = partial(analyse, plan.sample, plan.population, plan.weighting, options=effect)
+    analysis = of_outcome(outcome, fit=fit)
+    if outcome.person_time is not None:
+        analysis = rates(analysis, of_outcome, plan.weighting.weights)
     notes = analysis.notes
     if plan.study.roles.missing == "indicator":
         notes += filled_confounders(analysis, plan.sample.survey)
@@ -295,6 +300,8 @@ def without_trimming(plan: Plan) -> DesignOptions:
 def shared_with(plan: Plan, analysis: Analysis) -> Cache:
     """For further runs on the same rows, which need not read the outcome or fit its model again."""
     shared, sample, outcome = plan.cache.copy(), plan.sample, analysis.outcome
+    if outcome.person_time is not None:  # a rate's analysis holds values that depend on its weights
+        return shared
     shared.get(("outcome", sample, outcome.name), lambda: outcome)
     if analysis.fit is not None:
         shared.get(_model_key(plan.population, outcome, analysis.options), lambda: analysis.fit)

@@ -12,9 +12,16 @@ def check_scale(scale: str, outcome: Outcome) -> None:
     """Refuse an outcome for which the scale has no meaning."""
     if scale == "difference":
         return
+    if scale == "odds-ratio" and outcome.person_time is not None:
+        raise ValueError(f"A rate has no odds; use {setting('scale', 'ratio')}.")
     name, low, high = brief(outcome.name), outcome.range.low, outcome.range.high
     is_out_of_range = low < 0 or (scale == "odds-ratio" and high > 1)
-    if outcome.is_two_valued and low < high and (low != 0 or is_out_of_range):
+    if (
+        outcome.is_two_valued
+        and outcome.person_time is None
+        and low < high
+        and (low != 0 or is_out_of_range)
+    ):
         raise ValueError(
             f"The outcome {name} has the values {low:g} and {high:g}, and a ratio of such codes "
             f"is no ratio of risks; say which counts, as in {setting('event', _plain(high))}."

@@ -1,7 +1,7 @@
 """An outcome, with the columns that its model and its variance use."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,7 @@ class OutcomeRoles:
     adjust: tuple[Hashable, ...] = ()
     cluster: tuple[Hashable, ...] = ()
     missing_outcome: str = "raise"
+    person_time: Hashable = None
     formula: Formula | None = None  # of the outcome model; `adjust` then lists its columns
 
     def __post_init__(self) -> None:
@@ -59,6 +60,7 @@ class Outcome:
     clusters: Groups | None = None
     response_predictors: Covariates | None = None  # of being observed, if some are not
     notes: Notes = ()
+    person_time: Floats | None = None  # if the values are counts whose rate is wanted
     is_probability: bool = False  # the values stand in for a 0/1 outcome, and have its mean
 
     @classmethod
@@ -110,7 +112,9 @@ def with_outcome(study: Study, name: Hashable, roles: OutcomeRoles) -> Study:
     """The study itself, or what is left after dropping the rows that this outcome cannot use."""
     study.rows.require("outcome", [name])
     check_outcome_role(name, study.roles, roles.adjust)
-    for role, names in (("adjust", roles.adjust), ("cluster", roles.cluster)):
+    person_time = () if roles.person_time is None else (roles.person_time,)
+    others = ("adjust", roles.adjust), ("cluster", roles.cluster), ("person_time", person_time)
+    for role, names in others:
         if names and study.roles.missing == "drop" and (gaps := study.gaps(role, names)):
             study = study.without_gaps(gaps)
     gaps = study.gaps("outcome", [name])
@@ -129,7 +133,8 @@ def with_outcome(study: Study, name: Hashable, roles: OutcomeRoles) -> Study:
 
 
 def read_outcome(study: Study, name: Hashable, roles: OutcomeRoles) -> Outcome:
-    return outcome_of(study, name, _values(study, name, roles.event_of(name)), roles)
+    outcome = outcome_of(study, name, _values(study, name, roles.event_of(name)), roles)
+    return outcome if roles.person_time is None else _as_counts(study, outcome, roles.person_time)
 
 
 def outcome_of(study: Study, name: Hashable, values: Floats, roles: OutcomeRoles) -> Outcome:
@@ -185,6 +190,32 @@ def read_clusters(study: Study, names: tuple[Hashable, ...]) -> Groups:
             f"{setting('cluster', names[0])}."
         )
     return clusters
+
+
+def _as_counts(study: Study, outcome: Outcome, name: Hashable) -> Outcome:
+    study.rows.require_memory(option("person_time"))
+    if name in (outcome.name, study.roles.treatment):
+        raise ValueError(
+            f"{setting('person_time', name)} is the outcome or the treatment; name the column "
+            "that holds each row's time at risk."
+        )
+    for rows in study.gaps("person_time", [name]).values():
+        raise ValueError(
+            f"The person-time {brief(name)} is missing in {rows}; fill it in, or leave those rows "
+            f"out with {setting('missing', 'drop')}."
+        )
+    times = measurements(study.rows.field(name), "person-time")
+    counts = outcome.values
+    if invalid := study.sample.arms.count(
+        (times < 0) | (counts < 0) | ((times == 0) & (counts > 0))
+    ):
+        raise ValueError(
+            f"{brief(outcome.name)} over {brief(name)} is no rate in {invalid}; counts and "
+            "person-time must be 0 or more, and a row with an event needs some time."
+        )
+    text = f"Each mean is a rate: the total of {outcome.name} over the total of {name}."
+    notes = (*outcome.notes, Note("rates", text, facts=(outcome.name, name)))
+    return replace(outcome, person_time=times, notes=notes)
 
 
 def _values(study: Study, name: Hashable, event: Any) -> Floats:

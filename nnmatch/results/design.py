@@ -159,6 +159,7 @@ class Design(Summarised, Plan):
         outcome: Hashable | list[Hashable],
         *,
         event: Any = None,
+        person_time: Hashable = None,
         outcome_model: Any = DEFAULT_MODEL,
         adjust: Any = None,
         variance: str = "auto",
@@ -176,6 +177,8 @@ class Design(Summarised, Plan):
         outcome : column name, or list of column names
         event : value, or dict from outcome to value
             The level of a two-valued outcome that counts, unless it is 0/1 or yes/no.
+        person_time : column name
+            Each row's time at risk. The outcome is then a count, and each arm's mean is its rate.
         outcome_model : "auto", "linear", "quadratic", "matched-linear", formula, None or regressor
             The bias correction. The default is "auto", except that scheme "none" and your own
             weights have None. In each arm, a formula such as ``"~ bs(age, df=4) + sex"`` is
@@ -222,6 +225,7 @@ class Design(Summarised, Plan):
             event=event, outcome_model=outcome_model, adjust=adjust, variance=variance,
             variance_neighbors=variance_neighbors, sample_effect=sample_effect,
             cross_fit=cross_fit, scale=scale, cluster=cluster, missing_outcome=missing_outcome,
+            person_time=person_time,
         )  # fmt: skip
         fits = run(self.whole, self.options, outcome_names(outcome, effect), effect, ready=self)
         return effects_of(type(self), fits, is_list=isinstance(outcome, list), known=self.notes)
@@ -255,8 +259,9 @@ class Design(Summarised, Plan):
             Whether censoring may depend on the arm and the covariates, or on the arm alone.
             "independent" with no model gives the weighted Kaplan-Meier, Aalen-Johansen and Cox
             estimates.
-        adjust, cluster
-            As in `estimate_effect`.
+        adjust : list of column names
+            More columns for both hazard models, which always have those of the design.
+        cluster : column name, or list of column names
         missing_outcome : "raise" or "drop"
             For rows that lack a time or an event code.
 
@@ -272,7 +277,7 @@ class Design(Summarised, Plan):
 
         References
         ----------
-        Westling, Luedtke, Gilbert and Carone (2023), Inference for treatment-specific survival
+        Westling, Luedtke, Gilbert and Carone (2024), Inference for treatment-specific survival
         curves using machine learning.
 
         Examples
