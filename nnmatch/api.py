@@ -429,7 +429,7 @@ def compare(
         raise ValueError(f"Schemes are compared on one {option('outcome')} at a time; name one.")
     refuse_unused_categorical(roles, effect.adjust + options.score_columns)
     study = pipeline.open_study(as_frame(data), roles, Runtime.of(n_jobs, random_state, progress))
-    return comparison(study, schemes, options, outcome, effect)
+    return comparison(Design, study, schemes, options, outcome, effect)
 
 
 def report(

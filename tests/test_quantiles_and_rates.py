@@ -12,7 +12,7 @@ SHARES = [0.1, 0.5, 0.9]
 
 
 def test_without_a_model_they_are_weighted_quantiles():
-    table = costs("skewed", 500, 0)[0].round(1)
+    table = costs("skewed", 500, 0)[0].round(2)
     design = nnmatch.weight(table, **ROLES)
     found = design.quantiles("cost", SHARES, outcome_model=None)
     for name, rows in (("treated", table["treated"] == 1), ("control", table["treated"] == 0)):

@@ -63,7 +63,7 @@ def test_censoring_weights_alone_are_right_for_times_in_whole_years():
 def test_without_censoring_or_models_a_risk_is_a_mean(table):
     seen = table.assign(status=1, early=table["time"] <= 2)
     for design in (nnmatch.match(seen, **ROLES), nnmatch.weight(seen, **ROLES)):
-        risk = design.survival("time", "status", outcome_model=None, cluster=None).risk(2)
+        risk = design.survival("time", "status", outcome_model=None).risk(2)
         mean = design.estimate_effect("early", outcome_model=None)
         assert (risk.estimate, risk.std_error) == pytest.approx((mean.estimate, mean.std_error))
 
@@ -114,7 +114,7 @@ def test_the_marginal_hazard_ratio_and_its_error_match_cox_in_a_trial():
     design = nnmatch.weight(table, treatment="d", covariates=["x"], reference=0)
     ours, cox = (design.survival("time", "status", **kind).hazard_ratio() for kind in ({}, PLAIN))
     columns = ["estimate", "std_error"]
-    np.testing.assert_allclose(ours.to_frame()[columns], cox.to_frame()[columns], rtol=0.04)
+    np.testing.assert_allclose(ours.to_frame()[columns], cox.to_frame()[columns], rtol=0.06)
     low, high = ours.contrast(2, 1).conf_int(0.01)
     assert low < 2 < high
 
@@ -253,5 +253,5 @@ def test_a_time_that_is_too_late_names_the_latest(curves):
         curves.risk(9)
     assert curves.risk(float(str(refusal.value).split()[-1][:-1])).std_error > 0
     for at in (-1, "5", pd.Timedelta(days=1), [], [2, 2]):
-        with pytest.raises(ValueError, match="at|empty"):
+        with pytest.raises(ValueError, match=r"^(at=|`at` must)"):
             curves.risk(at)

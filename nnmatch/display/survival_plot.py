@@ -71,8 +71,8 @@ def survival_plot(
     names = [label(arm if "arms" in facts else str(arm).capitalize()) for arm in steps.columns]
     legend_above(ax, handles, names)
 
-    ticks = ticker.MaxNLocator(7, steps=[1, 2, 2.5, 5, 10]).tick_values(0, end or 1)
-    ticks = np.array([tick for tick in ticks if 0 <= tick <= end])
+    round_times = ticker.MaxNLocator(7, steps=[1, 2, 2.5, 5, 10]).tick_values(0, end or 1)
+    ticks = np.array([tick for tick in round_times if 0 <= tick <= end])
     ax.set_xticks(ticks, [f"{tick:,.10g}" for tick in ticks])
     _numbers_at_risk(ax, ticks, names, at_risk(ticks))
     return ax

@@ -140,14 +140,12 @@ def read_follow_up(study: Study, follow_up: FollowUpRoles, roles: OutcomeRoles) 
 
 
 def _is_duration(field: Field) -> bool:
-    if field.holds_numbers:
-        return False
-    return field.column.dtype.kind == "m" or types.infer_dtype(field.column) == "timedelta"
+    return types.infer_dtype(field.column) in ("timedelta", "timedelta64")
 
 
 def _times(field: Field) -> Floats:
     if _is_duration(field):
-        return Field(pd.to_timedelta(field.column) / _DAY).numbers
+        return field.numbers
     if field.column.dtype.kind == "M":
         raise ValueError(
             f"The time {brief(field.name)} holds dates; subtract the date on which each unit's "

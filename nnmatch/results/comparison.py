@@ -18,7 +18,6 @@ from nnmatch.inputs.outcome import with_outcome
 from nnmatch.inputs.study import Study
 from nnmatch.pipeline import Cache, checked_outcome
 from nnmatch.results.compare import Trial, other_question, trials
-from nnmatch.results.design import Design
 from nnmatch.results.effects import effects_of
 from nnmatch.results.entries import default_schemes, read_entries, refuse_unused
 from nnmatch.results.family import jointly
@@ -94,7 +93,12 @@ class Comparison(Table):
 
 
 def comparison(
-    study: Study, schemes: Any, options: DesignOptions, outcome: Hashable, effect: EffectOptions
+    design_type: Any,
+    study: Study,
+    schemes: Any,
+    options: DesignOptions,
+    outcome: Hashable,
+    effect: EffectOptions,
 ) -> Comparison:
     shared = Cache()
     if outcome is not None and not isinstance(outcome, Endpoint):
@@ -136,16 +140,16 @@ def comparison(
         f"{subject}, by scheme",
         pd.DataFrame(rows, pd.Index(names, name="scheme"), columns),
         (*remarks(study.notes), *lines, *_notes_by_scheme(ran, study)),
-        _results={name: _result(trial) for name, trial in ran.items()},
+        _results={name: _result(design_type, trial) for name, trial in ran.items()},
         _smd=pd.DataFrame(smd, before.labels).rename_axis("covariate"),
         _scale=None if outcome is None else effect.scale,
     )
 
 
-def _result(trial: Trial) -> Any:
+def _result(design_type: Any, trial: Trial) -> Any:
     if trial.analysis is None:
-        return Design.of(trial.plan)
-    return effects_of(Design, [(trial.plan, trial.analysis)], is_list=False, known=trial.notes)
+        return design_type.of(trial.plan)
+    return effects_of(design_type, [(trial.plan, trial.analysis)], is_list=False, known=trial.notes)
 
 
 def _notes_by_scheme(ran: dict[str, Trial], study: Study) -> list[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,12 +21,11 @@ from nnmatch.pipeline import follow
 from nnmatch.results.effect import for_sharing
 from nnmatch.results.endpoints import announced, effects_in, endpoint_effect, endpoint_effects
 from nnmatch.results.facts import design_facts
+from nnmatch.results.survival_report import compared, write_report
 from nnmatch.support.blas import serial_blas
 from nnmatch.support.choices import choose
 from nnmatch.support.notes import announce, new_notes, remarks, warnings_in
-
-if TYPE_CHECKING:
-    from nnmatch.results.design import Design
+from nnmatch.support.spelling import option
 
 _DRAWN_STEPS = 1500
 
@@ -38,7 +37,7 @@ class SurvivalCurves(Summarised):
     With a `reference` in the design, each effect is a family with a row for each other arm.
     """
 
-    design: "Design"
+    design: Any  # a Design
     _curves: Curves
     _given: EffectOptions  # before the scheme's own outcome model took the default's place
 
@@ -106,9 +105,7 @@ class SurvivalCurves(Summarised):
     @serial_blas()
     def compare(self, at: Any, schemes: Any = None, *, scale: str = "difference") -> Any:
         """The effect on the risk by one time under several schemes, as in `nnmatch.compare`."""
-        from nnmatch.results.survival_report import compared  # which needs the Design class
-
-        return compared(self, at, schemes, scale)
+        return compared(self.design, self._curves, self._given, at, schemes, scale)
 
     def to_frame(self, at: Any = None) -> pd.DataFrame:
         """Each arm's curve, at the times `at` or on a grid that follows the events.
@@ -157,9 +154,9 @@ class SurvivalCurves(Summarised):
         self, path: Any = None, *, at: Any = None, schemes: Any = None, call: str | None = None
     ) -> str:
         """One self-contained HTML page, with effects at the times `at`; see `nnmatch.report`."""
-        from nnmatch.results.survival_report import write_report  # which needs the Design class
-
-        return write_report(self, self._times(at), path, schemes, call)
+        return write_report(
+            self.design, self._curves, self.to_dict(at), self.plot, path, schemes, call
+        )
 
     def to_dict(self, at: Any = None) -> dict[str, Any]:
         """What `summary` says, as plain values."""
@@ -267,5 +264,5 @@ def survival_curves(design: Any, roles: FollowUpRoles, effect: EffectOptions) ->
 def _listed(at: Any) -> list[Any]:
     times = list(at) if np.ndim(at) else [at]
     if not times:
-        raise ValueError("The list of times is empty; give at least one.")
+        raise ValueError(f"{option('at')} must list at least one time.")
     return [time.item() if isinstance(time, np.floating | np.int64) else time for time in times]

@@ -16,8 +16,8 @@ from nnmatch.pipeline import Plan, run
 from nnmatch.results import diagnostics
 from nnmatch.results.curves import SurvivalCurves, survival_curves
 from nnmatch.results.effects import effects_of, outcome_names
+from nnmatch.results.endpoints import EndpointEffects
 from nnmatch.results.facts import design_facts
-from nnmatch.results.family import Family
 from nnmatch.results.matched_data import matched_data, set_labels
 from nnmatch.results.quantiles import quantile_effects
 from nnmatch.support.blas import serial_blas
@@ -307,7 +307,7 @@ class Design(Summarised, Plan):
         scale: str = "difference",
         cluster: Any = None,
         missing_outcome: str = "raise",
-    ) -> Family:
+    ) -> EndpointEffects:
         """Compare quantiles of the outcome's distribution with and without treatment.
 
         Parameters

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from nnmatch.designs.options import OWN_WEIGHTS
 from nnmatch.display.curves import effect_lines, follow_up_lines
-from nnmatch.display.summary import figures
+from nnmatch.display.summary import Facts, figures
+from nnmatch.estimation.options import EffectOptions
+from nnmatch.estimation.survival.curves import Curves
 from nnmatch.estimation.survival.endpoints import Risk
 from nnmatch.results import diagnostics
 from nnmatch.results.comparison import Comparison, comparison
@@ -16,14 +18,13 @@ from nnmatch.results.report import Path, other_schemes, write_page
 from nnmatch.results.reproduction import given_options, python_call
 from nnmatch.support.blas import serial_blas
 
-if TYPE_CHECKING:
-    from nnmatch.results.curves import SurvivalCurves
 
-
-def compared(result: "SurvivalCurves", at: Any, schemes: Any, scale: str) -> Comparison:
+def compared(
+    design: Any, curves: Curves, effect: EffectOptions, at: Any, schemes: Any, scale: str
+) -> Comparison:
     """The design's own scheme is always among the rows."""
-    design, options = result.design, result.design.options
-    result._curves.checked_time(at)
+    options = design.options
+    curves.checked_time(at)
     own = options.own_weights if options.scheme == OWN_WEIGHTS else options.scheme
     if schemes is None:
         schemes = default_schemes(design.whole)
@@ -35,11 +36,12 @@ def compared(result: "SurvivalCurves", at: Any, schemes: Any, scale: str) -> Com
             schemes = [own, *schemes]
     estimand = None if design.population.is_overlap else design.estimand
     table = comparison(
+        type(design),
         design.whole,
         schemes,
         replace(options, estimand=estimand),
-        Risk(result._roles, at),
-        replace(result._given, scale=scale),
+        Risk(curves.follow_up.roles, at),
+        replace(effect, scale=scale),
     )
     firsts = {name: effects_in(table[name])[0] for name in table}
     return replace(table, _results={n: as_effect(e.design, e._analysis) for n, e in firsts.items()})
@@ -47,14 +49,12 @@ def compared(result: "SurvivalCurves", at: Any, schemes: Any, scale: str) -> Com
 
 @serial_blas()
 def write_report(
-    result: "SurvivalCurves", times: list[float], path: Path, schemes: Any, call: str | None
+    design: Any, curves: Curves, facts: Facts, plot: Any, path: Path, schemes: Any, call: str | None
 ) -> str:
-    """Sensitivity and the other schemes are about the risk by the last of the `times`."""
-    design, roles, facts = result.design, result._roles, result.to_dict(times)
-    risks = effects_in(
-        endpoint_effect(design, result._curves, Risk(roles, times[-1]), "difference")
-    )
-    analysis, options = risks[0]._analysis, given_options(design, result._curves.options)
+    """Sensitivity and the other schemes are about the risk by the last time in the `facts`."""
+    roles, at = curves.follow_up.roles, facts["risks"][-1]["at"]
+    risks = effects_in(endpoint_effect(design, curves, Risk(roles, at), "difference"))
+    analysis, options = risks[0]._analysis, given_options(design, curves.options)
     effects = []
     for risk in risks:
         own = risk._facts_alone()
@@ -67,13 +67,13 @@ def write_report(
     given |= {} if roles.censoring == "auto" else {"censoring": roles.censoring}
     values = facts | {
         "outcome": roles.event_name,
-        "at": times[-1],
+        "at": at,
         "scale": "difference",
         "effects": effects,
         "estimates": effect_lines(facts),
         "lines": follow_up_lines(facts),
-        "plot": result.plot,
-        "has_models": result._curves.models is not None,
+        "plot": plot,
+        "has_models": curves.models is not None,
         "balance": diagnostics.balance(design, analysis),
         "schemes": other_schemes(design, analysis, [risk._contrast for risk in risks], schemes),
         "options": options,

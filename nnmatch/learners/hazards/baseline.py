@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from nnmatch.support.arrays import Bools, Floats, Ints
+from nnmatch.support.blocks import group_sums
 
 _TIE_STEPS = 3
 
@@ -29,10 +30,10 @@ class Spells:
         names = ("arm", "slots", "happened", "last_share", "weights")
         return replace(self, **{name: getattr(self, name)[rows] for name in names})
 
-    def totals(self, values: Floats) -> Floats:
+    def totals(self, values: Floats | Bools) -> Floats:
         """Weighted sums by last slot; shape (arms, slots)."""
         cells, size = self.arm * self.n_slots + self.slots, self.n_arms * self.n_slots
-        return np.bincount(cells, self.weights * values, size).reshape(self.n_arms, -1)
+        return group_sums(cells, self.weights * values, size).reshape(self.n_arms, -1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +54,7 @@ class Baseline:
             start, end = edges[piece : piece + 2]
             later[:, start:end] = sums_after(spells.totals(risks)[:, start:])[:, : end - start]
         own = relative[piece_of(edges, spells.slots), np.arange(len(spells.slots))]
-        events = spells.totals(1.0 * spells.happened)
+        events = spells.totals(spells.happened)
         share = np.where(spells.happened, 0.5, spells.last_share)
         for _ in range(_TIE_STEPS):
             steps = ratio(events, later + spells.totals(own * share))
@@ -87,14 +88,15 @@ def piece_of(edges: Ints, slots: Ints) -> Ints:
 def sums_after(values: Floats) -> Floats:
     """Along the last axis, the sum of the entries that follow each one."""
     sums = np.zeros(values.shape)
-    np.cumsum(values[..., :0:-1], axis=-1, out=sums[..., -2::-1] if sums.shape[-1] > 1 else None)
+    np.cumsum(values[..., :0:-1], axis=-1, out=sums[..., :-1][..., ::-1])
     return sums
 
 
 def ratio(numerator: Floats | float, denominator: Floats, empty: float = 0.0) -> Floats:
     """`empty` where nothing is left to divide by."""
     out = np.full(np.broadcast_shapes(np.shape(numerator), denominator.shape), empty)
-    return np.divide(numerator, denominator, out=out, where=denominator > 0)
+    np.divide(numerator, denominator, out=out, where=denominator > 0)
+    return out
 
 
 def _share_before_event(hazard: Floats) -> Floats:

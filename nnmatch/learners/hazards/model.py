@@ -24,6 +24,7 @@ from nnmatch.learners.hazards.terms import (
 from nnmatch.learners.index.newton import bounded_exp, descend
 from nnmatch.learners.trees.boosting import boost
 from nnmatch.support.arrays import Floats, Ints, effective_size, take_rows
+from nnmatch.support.blocks import group_sums
 from nnmatch.support.runtime import Runtime
 
 _PIECES, _EVENTS_PER_PIECE = 4, 40
@@ -213,8 +214,9 @@ def _tree_factors(
     fit: _Regression, values: Floats, training: Ints, folds: Ints
 ) -> tuple[Floats, int]:
     """Shape (arms, rows): observed over expected events, by trees that did not see the row."""
-    expected = np.bincount(fit.row, fit.weights * fit.expected)
-    excess = ratio(np.bincount(fit.row, fit.weights * fit.events) - expected, expected)
+    expected = group_sums(fit.row, fit.weights * fit.expected, len(training))
+    observed = group_sums(fit.row, fit.weights * fit.events, len(training))
+    excess = ratio(observed - expected, expected)
     inputs = np.column_stack([fit.values, fit.spells.arm])
     trees = boost(inputs, excess, expected, folds, fit.runtime, depth=3, max_rounds=60)
     factors = np.ones((fit.spells.n_arms, len(values)))

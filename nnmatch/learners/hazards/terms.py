@@ -22,14 +22,14 @@ class Factor(NamedTuple):
     knot: float = 0.0
 
     def of(self, values: Floats) -> Floats:
-        x = values[:, self.column].clip(-_REACH, _REACH)
+        x: Floats = values[:, self.column].clip(-_REACH, _REACH)
         if self.shape == "square":
             return (x * x - 1) / 2
         if self.shape == "cube":
             return x * (x * x - 3) / 4
         if self.shape == "bend":
             return np.abs(x - self.knot)
-        return 1.0 * (x > self.knot) if self.shape == "step" else x
+        return (x > self.knot).astype(np.float64) if self.shape == "step" else x
 
 
 Term = tuple[Factor, ...]  # a product
