@@ -1,6 +1,6 @@
 """Survival curves and their effects as text, from plain values."""
 
-from nnmatch.display.summary import Facts, design_lines, figures, interval, render
+from nnmatch.display.summary import Facts, analysis_lines, design_lines, figures, interval, render
 from nnmatch.display.table import Text, alike, p_value
 
 
@@ -25,8 +25,7 @@ def endpoint_summary(facts: Facts) -> Text:
     for name, key in zip(arm_names(facts), ("mean_treated", "mean_control"), strict=True):
         if key in facts:
             lines[f"{facts['statistic']} if {name}"] = with_interval(facts[key])
-    lines |= design_lines(facts)
-    lines |= {"Outcome model": facts["outcome_model"], "Variance": facts["variance"]}
+    lines |= analysis_lines(facts)
     title = f"{facts['estimand']}: effect of {treatment} on {facts['outcome']}"
     return render(f"{title}, for {facts['population']}", lines, facts["notes"], facts["warnings"])
 

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from nnmatch.display.curves import endpoint_summary
+from nnmatch.display.summary import analysis_lines, render
 from nnmatch.display.table import Table, Text, number
 from nnmatch.estimation.analysis import Analysis
 from nnmatch.estimation.sensitivity import e_values
@@ -52,7 +53,7 @@ class EndpointEffect(Effect):
         """Each arm's risk, restricted mean or quantile in the target population."""
         if isinstance(self._endpoint, HazardRatio):
             raise ValueError("A hazard ratio has no mean for each arm; use risk(at=...).means().")
-        return replace(super().means(), title=f"{self._endpoint}, by arm")
+        return replace(super().means(), title=f"By arm: {self._endpoint}")
 
     def sensitivity(self, **options: Any) -> Any:
         """As for any effect, except that a hazard ratio has only its E-values."""
@@ -116,7 +117,9 @@ class EndpointArms(ArmEffects):
         return {"effects": [self[arm].to_dict() for arm in self], **test}
 
     def summary(self) -> Text:
-        return Text(Table.__repr__(self))
+        facts = self._first.to_dict()
+        lines = {"Population": facts["population"], **analysis_lines(facts)}
+        return render(f"{Table.__repr__(self)}\n", lines, facts["notes"], facts["warnings"])
 
     def report(self, *_: Any, **__: Any) -> NoReturn:
         """Refused: the report is that of the whole curves."""

@@ -15,7 +15,7 @@ from nnmatch.inputs.follow_up import CAUSE, CENSORED, FollowUp
 from nnmatch.inputs.sample import Sample
 from nnmatch.learners.canonical import canonical_order
 from nnmatch.learners.gram import gram_matrix
-from nnmatch.learners.hazards.baseline import Spells, cut_points, piece_of, ratio
+from nnmatch.learners.hazards.baseline import Spells, cut_points, ratio
 from nnmatch.learners.hazards.model import Hazard, fit_hazard
 from nnmatch.learners.hazards.terms import Term, features, terms_of_treatment
 from nnmatch.learners.least_squares import Projection
@@ -67,10 +67,6 @@ class Conditional:
             [self.imputed @ weights[a] + self.predicted[a] @ on_means[a] for a in range(n_arms)]
         )
         return observed[:, 1:] + np.repeat(modelled, np.diff(self.edges), axis=2) * self.shares  # type: ignore[no-any-return]
-
-    def chance_followed(self, slot: int) -> Floats:
-        """Per row, of being uncensored when the slot's interval begins."""
-        return self.uncensored[piece_of(self.edges, np.array(slot))]
 
     def _by_interval(self, payoff: Floats) -> Floats:
         return np.add.reduceat(payoff * self.shares, self.edges[:-1], axis=2)

@@ -21,6 +21,7 @@ from nnmatch.support.arrays import Bools, Floats
 from nnmatch.support.spelling import brief, option, setting
 
 MODELS = ("auto", "linear", None)
+_HARDLY_FOLLOWED, MANY = 0.05, 0.1  # a chance, and a share of the population
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,11 +66,20 @@ class Curves:
         """The end of the curves."""
         return float(min(self.limits.min(), self.times[-1]))
 
+    @cached_property
+    def extrapolated(self) -> Floats:
+        """Per time: the population's share that could hardly be followed so long."""
+        if self.models is None:
+            return np.zeros(len(self.times))
+        target = self.weighting.target / self.weighting.target.sum()
+        shares = [target @ (chances <= _HARDLY_FOLLOWED) for chances in self.models.uncensored]
+        return np.repeat(shares, np.diff(self.models.edges))
+
     @property
     def usual_time(self) -> float:
-        """For a summary: a round time, by which a quarter of each arm can still be followed."""
-        last = (self.counts.uncensored >= 0.25).all(axis=0).sum() - 1
-        time = min(self.latest, float(self.times[last]))
+        """For a summary: a round time, to which a quarter of each arm can be followed."""
+        is_followed = (self.counts.uncensored >= 0.25).all(axis=0) & (self.extrapolated < MANY)
+        time = min(self.latest, float(self.times[is_followed.sum() - 1]))
         return float(Context(2, rounding=ROUND_FLOOR).create_decimal(repr(time)))
 
     @cached_property

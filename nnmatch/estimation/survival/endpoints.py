@@ -10,13 +10,12 @@ from nnmatch.estimation.analysis import Analysis
 from nnmatch.estimation.covariance import with_few_events
 from nnmatch.estimation.small_samples import few_events
 from nnmatch.estimation.survival.cox import hazard_ratios
-from nnmatch.estimation.survival.curves import Curves
+from nnmatch.estimation.survival.curves import MANY, Curves
 from nnmatch.inputs.follow_up import CAUSE, FollowUpRoles
 from nnmatch.support.arrays import Floats, effective_size
 from nnmatch.support.errors import OverlapWarning, SmallSampleWarning
 from nnmatch.support.notes import Note, Notes
 
-_HARDLY_FOLLOWED, _MANY = 0.05, 0.1  # a chance, and a share of the population
 _FEWEST_IN_TAIL = 5
 
 
@@ -135,14 +134,8 @@ def _inverse(curves: Curves, mass: Floats, shares: Floats) -> Floats:
 
 def _extrapolated(curves: Curves, time: float) -> Notes:
     """A warning if many units could not have been followed so long, such as late entrants."""
-    if curves.models is None:
-        return ()
-    slot = min(int(curves.times.searchsorted(time)), len(curves.times) - 1)
-    is_rare, target = (
-        curves.models.chance_followed(slot) <= _HARDLY_FOLLOWED,
-        curves.weighting.target,
-    )
-    if (share := target @ is_rare / target.sum()) < _MANY:
+    share = curves.extrapolated[min(curves.times.searchsorted(time), len(curves.times) - 1)]
+    if share < MANY:
         return ()
     text = (
         f"{share:.0%} of the population had almost no chance of being followed until time "
