@@ -53,6 +53,7 @@ nav:
   - Tasks:
       - docs/matching.md
       - docs/arms-and-outcomes.md
+      - docs/survival.md
       - docs/covariate-shift.md
       - docs/command-line.md
       - docs/clusters.md

@@ -30,6 +30,11 @@ def check_lalonde(found):
     assert all(covers(found["table"][name], benchmark) for name in ("matching", "ipw", "entropy"))
 
 
+def check_survival(found):
+    assert found["survival"]["weighted"] == pytest.approx((0.807, 0.805), abs=5e-4)  # the book's
+    assert covers(found["default"].risk(120), -0.002)
+
+
 def check_weighting_schemes(found):
     table = found["effects"].to_frame()
     assert (table["conf_high"] < 0).all()

@@ -104,7 +104,7 @@ def with_follow_up(study: Study, follow_up: FollowUpRoles, roles: OutcomeRoles) 
             f"{option('time')} and {option('event')} are both {brief(time)}; one column must say "
             "how long a unit was followed, and another how that ended."
         )
-    check_outcome_role(time, study.roles, roles.adjust)
+    check_outcome_role(event, study.roles, roles.adjust)
     is_missing = np.isnan(_times(study.rows.field(time))) | study.rows.field(event).gaps
     if gaps := study.sample.arms.count(is_missing):
         if roles.missing_outcome == "raise":
@@ -115,7 +115,7 @@ def with_follow_up(study: Study, follow_up: FollowUpRoles, roles: OutcomeRoles) 
             )
         text = f"Dropped {gaps} with no {brief(time)} or no {brief(event)}."
         study = study.restricted(~is_missing, Note("no outcome", text, facts=gaps))
-    return with_outcome(study, event, roles)
+    return with_outcome(study, time, roles)
 
 
 def read_follow_up(study: Study, follow_up: FollowUpRoles, roles: OutcomeRoles) -> FollowUp:
