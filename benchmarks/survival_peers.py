@@ -64,7 +64,7 @@ def speed(options):
         table = study("Cox is right", n, 0)
         ours = seconds(partial(default, table))
         add("default", n, "riskRegression::ate", ours, in_r("ate", table, options))
-    for n in (10_000, 200_000):
+    for n in (10_000, 100_000):
         table = study("Cox is right", n, 0)
         table["w"] = nnmatch.weight(table, **ROLES).weights
         ours = seconds(partial(weighted, table))

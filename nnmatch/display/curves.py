@@ -1,5 +1,8 @@
 """Survival curves and their effects as text, from plain values."""
 
+from itertools import groupby
+from operator import itemgetter
+
 from nnmatch.display.summary import Facts, analysis_lines, design_lines, figures, interval, render
 from nnmatch.display.table import Text, alike, p_value
 
@@ -34,25 +37,21 @@ def effect_lines(facts: Facts) -> dict[str, str]:
     """Each estimate, with its 95% interval."""
     lines = {}
 
-    def add(effect: Facts, of_arms: str, of_effect: str) -> None:
-        when = "" if effect["at"] is None else f" by {effect['at']:,g}"
-        if of_arms:
-            for name, key in zip(arm_names(effect), ("mean_treated", "mean_control"), strict=True):
-                lines[f"{of_arms}{when} if {name}"] = with_interval(effect[key])
-        arm = f", {effect['arm']}" if "arm" in effect else ""
-        lines[f"{of_effect}{when}{arm}"] = with_interval(effect)
+    def add(kind: str, name: str, at: float | None = None) -> None:
+        for effect in facts[kind]:
+            if at is None or effect["at"] == at:
+                when = "" if effect["at"] is None else f" by {effect['at']:,g}"
+                arm = f", {effect['arm']}" if "arm" in effect else ""
+                lines[f"{name}{when}{arm}"] = with_interval(effect)
 
-    for time in dict.fromkeys(effect["at"] for effect in facts["risks"]):
-        for effect in facts["risks"]:
-            if effect["at"] == time:
-                add(effect, "Risk", "Risk difference")
-        for effect in facts["risk_ratios"]:
-            if effect["at"] == time:
-                add(effect, "", "Risk ratio")
-    for effect in facts["restricted_means"]:
-        add(effect, "", "Event-free time gained")
-    for effect in facts["hazard_ratios"]:
-        add(effect, "", "Hazard ratio")
+    for at, effects in groupby(facts["risks"], itemgetter("at")):
+        for effect in effects:
+            for name, key in zip(arm_names(effect), ("mean_treated", "mean_control"), strict=True):
+                lines[f"Risk by {at:,g} if {name}"] = with_interval(effect[key])
+        add("risks", "Risk difference", at)
+        add("risk_ratios", "Risk ratio", at)
+    add("restricted_means", "Event-free time gained")
+    add("hazard_ratios", "Hazard ratio")
     return lines
 
 

@@ -6,7 +6,8 @@ from typing import Any
 
 from nnmatch.designs.options import OWN_WEIGHTS
 from nnmatch.display.curves import effect_lines, follow_up_lines
-from nnmatch.display.summary import Facts, figures
+from nnmatch.display.summary import Facts
+from nnmatch.display.table import alike
 from nnmatch.estimation.options import EffectOptions
 from nnmatch.estimation.survival.curves import Curves
 from nnmatch.estimation.survival.endpoints import Risk
@@ -57,11 +58,10 @@ def write_report(
     analysis, options = risks[0]._analysis, given_options(design, curves.options)
     effects = []
     for risk in risks:
-        own = risk._facts_alone()
-        points = {name: 100 * own[name] for name in ("estimate", "std_error")}
-        points["conf_int"] = [100 * limit for limit in own["conf_int"]]
+        points = [100 * value for value in (risk.estimate, *risk.conf_int())]
         sensitivity = risk.sensitivity() if risk.std_error > 0 else None
-        effects.append(own | {"points": figures(points), "sensitivity": sensitivity})
+        shown = alike(points, 2, 100 * risk.std_error)
+        effects.append(risk._facts_alone() | {"points": shown, "sensitivity": sensitivity})
     given = {"time": roles.time, "event": roles.event}
     given |= {} if roles.cause == 1 else {"cause": roles.cause}
     given |= {} if roles.censoring == "auto" else {"censoring": roles.censoring}
