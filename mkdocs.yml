@@ -54,6 +54,8 @@ nav:
       - docs/matching.md
       - docs/arms-and-outcomes.md
       - docs/survival.md
+      - docs/missing-data.md
+      - docs/subgroups.md
       - docs/covariate-shift.md
       - docs/command-line.md
       - docs/clusters.md

@@ -22,12 +22,14 @@ if TYPE_CHECKING:
     from nnmatch.results.design import Design
     from nnmatch.results.effect import Effect
     from nnmatch.results.pooled import pool
+    from nnmatch.shift.calibration import calibrate
     from nnmatch.shift.deep_regressor import DeepReLURegressor
-    from nnmatch.shift.regressor import CovariateShiftRegressor
+    from nnmatch.shift.estimators import CovariateShiftClassifier, CovariateShiftRegressor
     from nnmatch.shift.report import shift_report
     from nnmatch.shift.scorer import ImportanceWeightedScorer
     from nnmatch.shift.sizes import unlabelled_rows_needed
     from nnmatch.shift.target_mean import target_mean
+    from nnmatch.shift.target_score import target_score
     from nnmatch.shift.unlabelled import Unsplit
 
 __version__ = "0.2.0"
@@ -36,7 +38,8 @@ __version__ = "0.2.0"
 _HOMES = {
     "AutoDensityRatio": "ratios.choice",
     "DeepDensityRatio": "ratios.deep",
-    "CovariateShiftRegressor": "shift.regressor",
+    "CovariateShiftClassifier": "shift.estimators",
+    "CovariateShiftRegressor": "shift.estimators",
     "DeepReLURegressor": "shift.deep_regressor",
     "ImportanceWeightedScorer": "shift.scorer",
     "Unsplit": "shift.unlabelled",
@@ -52,11 +55,14 @@ _HOMES = {
     "read": "files.reading",
     "report": "api",
     "target_mean": "shift.target_mean",
+    "target_score": "shift.target_score",
+    "calibrate": "shift.calibration",
     "weight": "api",
 }
 
 __all__ = [
     "AutoDensityRatio",
+    "CovariateShiftClassifier",
     "CovariateShiftRegressor",
     "CovariateWarning",
     "DeepDensityRatio",
@@ -71,6 +77,7 @@ __all__ = [
     "OverlapWarning",
     "SmallSampleWarning",
     "Unsplit",
+    "calibrate",
     "compare",
     "datasets",
     "estimate_effect",
@@ -80,6 +87,7 @@ __all__ = [
     "report",
     "shift_report",
     "target_mean",
+    "target_score",
     "unlabelled_rows_needed",
     "weight",
 ]

@@ -199,7 +199,9 @@ def question(*, outcome_required: bool | None) -> Group:
         _categorical(),
         _column("--sample-weight", "Survey weights."),
         _choice(
-            "--missing", "raise drop indicator", "For gaps outside the outcome. [default: raise]"
+            "--missing",
+            "raise impute drop indicator",
+            "For gaps outside the outcome; impute is for the effect command. [default: raise]",
         ),
     )
 
@@ -290,6 +292,8 @@ SHIFT = _section(
     "The reweighting",
     _listing("--covariates", "The columns to compare. [default: all that both files have]"),
     _categorical(),
+    _column("--sample-weight", "The source's survey weights."),
+    _column("--target-weight", "The target's survey weights."),
     _choice("--missing", "raise drop", "For rows with gaps. [default: raise]"),
     _choice("--density-ratio", "auto matching deep", "[default: auto, by held-out loss]"),
     _n_matches(),
@@ -297,6 +301,21 @@ SHIFT = _section(
     _check_overlap(),
     _column("--outcome", "Also estimate this source column's mean in the target."),
     _outcome_model("auto"),
+)
+
+CALIBRATION = _section(
+    "The calibration",
+    _flag(
+        "--margins",
+        "A JSON file with each column's mean, or the shares of its levels.",
+        type=click.Path(exists=True, dir_okay=False, path_type=Path),
+        required=True,
+    ),
+    _column("--sample-weight", "The starting weights."),
+    _listing("--bounds", "Limits on the multiple of a starting weight.", "LOW,HIGH", float),
+    _choice("--missing", "raise drop", "For rows with gaps. [default: raise]"),
+    _column("--outcome", "Also estimate this column's mean in the population."),
+    _listing("--cluster", "Rows that agree on all of these are one cluster."),
 )
 
 _OUTPUT = "Output"
@@ -315,7 +334,20 @@ PAIRS = _section(
 EFFECT_OUTPUT = _section(
     _OUTPUT,
     _output("--report", "Write a self-contained HTML report.", Document),
-    _column("--by", "Also estimate the effect in each level of this column."),
+)
+IMPUTATION = _section(
+    "Multiple imputation",
+    _flag("--n-imputations", "For --missing impute. [default: 20]", type=int),
+    _column("--pool", "Pool imputations made elsewhere, which this column numbers."),
+)
+VARIATION = _section(
+    "Who benefits",
+    _listing("--by", "Also estimate the effect in each level of each of these columns."),
+    _output("--by-plot", "Write their forest plot (.png, .pdf or .svg).", Document),
+    _column("--curve", "Also estimate the effect along this numeric column."),
+    _listing("--at", "The curve's values. [default: over the middle 90%]", "NUMBERS", float),
+    _flag("--knots", "Of the curve's spline; 2 is a line. [default: by sample size]", type=int),
+    _output("--curve-plot", "Write the curve's plot (.png, .pdf or .svg).", Document),
 )
 CURVE_OUTPUT = _section(
     _OUTPUT,

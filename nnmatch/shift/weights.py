@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
+from nnmatch.ratios.base import checked_weights
 from nnmatch.ratios.choice import AutoDensityRatio
 from nnmatch.ratios.deep import DeepDensityRatio, scale_to_mean_one
 from nnmatch.ratios.matching import MatchingDensityRatio
@@ -51,30 +52,22 @@ def new_ratio(ratio: Any, runtime: Runtime) -> Any:
     return (AutoDensityRatio if name == "auto" else DeepDensityRatio)(**vars(runtime))
 
 
-def fitted_weights(ratio: Any, source: Any, target: Any) -> Floats:
+def fitted_weights(ratio: Any, source: Any, target: Any, **survey: Floats) -> Floats:
     """Fit a ratio estimator, and return its values at the source rows."""
     if hasattr(ratio, "score"):  # a learner would take the target rows for its outcome
         raise ValueError(
             f"{setting('density_ratio', ratio)} is a regressor or classifier; pass an estimator "
             "with fit(X_source, X_target), weights_ and predict, such as DeepDensityRatio()."
         )
-    ratio.fit(source, target)
+    if survey and not has_fit_parameter(ratio, "target_weight"):
+        raise ValueError(
+            f"{setting('density_ratio', ratio)} takes no survey weights; use "
+            f"{setting('density_ratio', 'auto')}."
+        )
+    ratio.fit(source, target, **survey)
     if not hasattr(ratio, "weights_"):
         return known_weights(ratio, source)
     return checked_weights(ratio.weights_, len(source), f"weights_ of {option('density_ratio')}")
-
-
-def checked_weights(values: Any, n_rows: int, name: str) -> Floats:
-    weights = np.array(np.asarray(values), np.float64)
-    if weights.shape != (n_rows,):
-        raise ValueError(f"{name} has shape {weights.shape}; give {n_rows:,} numbers, one a row.")
-    if bad := np.count_nonzero(~np.isfinite(weights) | (weights < 0)):
-        raise ValueError(
-            f"{name} has {bad:,} negative, missing or infinite values; give numbers from 0."
-        )
-    if not weights.any():
-        raise ValueError(f"{name} is zero at every row; some weights must be positive.")
-    return weights
 
 
 def can_clip(weights: Floats, clip: float | None, exponent: float) -> bool:
