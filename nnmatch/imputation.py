@@ -85,7 +85,8 @@ def run_imputed(
     if not gaps:
         note = Note("imputed", "No covariate has gaps, so nothing was imputed.")
         return [analysed(study.rows.table, (note,))]
-    names, notes = _modelled_columns(study, [*chain(*given.values()), *outcomes])
+    time = [] if effect.person_time is None else [effect.person_time]
+    names, notes = _modelled_columns(study, [*chain(*given.values()), *outcomes, *time])
     clusters = read_clusters(study, effect.cluster) if effect.cluster else None
     _check_gaps(study, gaps, names, clusters)
     notes = (*_imputed_notes(study, gaps, count), *notes)

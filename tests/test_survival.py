@@ -167,6 +167,8 @@ def test_copies_count_once_as_a_cluster_or_as_survey_weights(table):
 def test_subgroups_and_schemes_are_estimated_anew(table, curves):
     alone = curves_of(table[table["half"] == 1]).risk(4)
     assert curves.by("half", 4)[1].conf_int() == pytest.approx(alone.conf_int())
+    with pytest.raises(ValueError, match="measured before treatment"):
+        curves.by("status", 4)
     schemes = curves.compare(4, ["ipw"])
     assert schemes["matching"].estimate == pytest.approx(curves.risk(4).estimate)
     by_weights = curves_of(table, nnmatch.weight).risk(4)

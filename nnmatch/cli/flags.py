@@ -351,6 +351,7 @@ VARIATION = _section(
 )
 CURVE_OUTPUT = _section(
     _OUTPUT,
+    _listing("--by", "Also compare the risks by the last time in each level of these columns."),
     _output("--plot", "Draw the curves (.png, .pdf or .svg).", Document),
     _output("--curves", "Write the curves, with their intervals and bands, as a table."),
 )

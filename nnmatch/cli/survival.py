@@ -8,18 +8,16 @@ from nnmatch.cli.loading import Options, load
 from nnmatch.cli.outputs import Outputs
 from nnmatch.cli.printing import records, show_json, show_text
 from nnmatch.cli.studies import check_outputs, design_call, design_writers
-from nnmatch.display.survival_plot import save_plot
+from nnmatch.display.effect_plots import IMAGE_ENDINGS, save_plot
 from nnmatch.files.writing import write_table
-
-_PICTURES = (".png", ".pdf", ".svg")
 
 
 def survival(file: Path, options: Options, call: str) -> None:
     as_json, outputs = options.pop("json", False), Outputs.take(options, [file])
     check_outputs(options, outputs)
-    if "plot" in outputs.paths and outputs.paths["plot"].suffix.lower() not in _PICTURES:
+    if "plot" in outputs.paths and outputs.paths["plot"].suffix.lower() not in IMAGE_ENDINGS:
         raise ValueError(
-            f"--plot {outputs.paths['plot']} must end in one of {', '.join(_PICTURES)}."
+            f"--plot {outputs.paths['plot']} must end in one of {', '.join(IMAGE_ENDINGS)}."
         )
     make_design = design_call(options)
     loaded = load(file, options, clusters_by_id=True)
@@ -31,8 +29,8 @@ def survival(file: Path, options: Options, call: str) -> None:
     def show() -> None:
         subgroups: list[Any] = []
         try:
-            if by is not None:
-                subgroups.append(curves.by(by, facts["risks"][-1]["at"]))
+            if by:
+                subgroups.append(curves.by(list(by) if by[1:] else by[0], facts["risks"][-1]["at"]))
                 facts["subgroups"] = records(subgroups[0])
         finally:  # subgroups that fail do not cost the estimate
             if as_json:

@@ -1,7 +1,6 @@
 """Survival curves with their intervals, and the numbers at risk beneath."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,14 +10,12 @@ from nnmatch.display.axes import (
     HEIGHT,
     LITERAL,
     axes,
-    drawing_on,
     label,
     legend_above,
     series_style,
 )
 from nnmatch.display.summary import Facts
 from nnmatch.support.arrays import Floats
-from nnmatch.support.atomic import replacing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -94,13 +91,3 @@ def _numbers_at_risk(ax: "Axes", times: Floats, names: list[str], counts: Floats
         write(name, 0, row, margin, ha="right", color=series_style(row - 1)["color"])
         for time, count in zip(times, in_arm, strict=True):
             write(f"{count:,.0f}", time, row, ha="center")
-
-
-def save_plot(draw: Callable[[], Any], path: Path) -> None:
-    """In the format of the path's ending, without pyplot and its windows."""
-    from matplotlib.figure import Figure
-
-    figure = Figure(layout="constrained")
-    with drawing_on(figure), replacing(path) as draft:
-        draw()
-        figure.savefig(draft, format=path.suffix[1:].lower(), dpi=300)

@@ -93,7 +93,7 @@ class Estimates:
     def band(self, alpha: float = 0.05) -> Floats:
         """Shape (members, 2): limits that all hold at once with chance 1 - `alpha`."""
         if len(self.members) > 1 and np.isfinite(self.covariance).all():
-            widest = np.quantile(_largest_errors(self.covariance), 1 - alpha)
+            widest = np.quantile(largest_errors(self.covariance), 1 - alpha)
             alpha = min(alpha, float(2 * ndtr(-widest)))
         return np.array([member.conf_int(alpha) for member in self.members])
 
@@ -112,7 +112,7 @@ class Estimates:
         farthest = np.abs((centring @ self.centers)[varies] / errors[varies]).max()
         df = min(member.degrees_of_freedom for member in self.members)
         farthest = -ndtri(Estimate(farthest, 1.0, degrees_of_freedom=df).p_value / 2)
-        exceeded = np.count_nonzero(_largest_errors(covariance[np.ix_(varies, varies)]) >= farthest)
+        exceeded = np.count_nonzero(largest_errors(covariance[np.ix_(varies, varies)]) >= farthest)
         return float((exceeded + 1) / (_DRAWS + 1))
 
     def wald_test(self, contrasts: Floats) -> tuple[float, float]:
@@ -124,7 +124,7 @@ class Estimates:
         return statistic, float(chdtrc(len(gaps), statistic))
 
 
-def _largest_errors(covariance: Floats) -> Floats:
+def largest_errors(covariance: Floats) -> Floats:
     """Seeded draws of the largest absolute error, in its own standard errors."""
     errors = np.sqrt(np.diag(covariance))
     scale = 1 / np.where(errors > 0, errors, np.inf)

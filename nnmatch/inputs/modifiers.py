@@ -37,7 +37,8 @@ def read_modifier(study: Study, column: Any, outcome: Hashable, role: str) -> Mo
                 f"give them a label, or leave those rows out with {setting('missing', 'drop')}."
             )
         notes = (Note(f"no {name}", f"Dropped {rows} with no {brief(name)}."),)
-    if name in (study.roles.treatment, outcome):
+    # An endpoint of a curve, such as a risk, is made from several columns.
+    if name in (study.roles.treatment, *getattr(outcome, "columns", [outcome])):
         raise ValueError(
             f"The effect cannot be split by {brief(name)}; use a column measured before treatment."
         )

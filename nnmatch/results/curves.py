@@ -1,6 +1,5 @@
 """The object that `survival` returns."""
 
-from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -97,7 +96,7 @@ class SurvivalCurves(Summarised):
         found = endpoint_effect(self.design, self._curves, HazardRatio(self._roles), "ratio")
         return announced(found, self._curves)
 
-    def by(self, column: Hashable, at: Any, *, scale: str = "difference") -> Any:
+    def by(self, column: Any, at: Any, *, scale: str = "difference") -> Any:
         """The effect on the risk by one time in each level of a column: ``risk(at).by(column)``."""
         self._curves.checked_time(at)
         return self.risk(at, scale=scale).by(column)

@@ -47,7 +47,7 @@ class EndpointEffect(Effect):
 
     @property
     def _outcome_columns(self) -> list[Hashable]:
-        return [self._endpoint.roles.time, self._endpoint.roles.event]
+        return self._endpoint.columns
 
     def means(self) -> Family:
         """Each arm's risk, restricted mean or quantile in the target population."""

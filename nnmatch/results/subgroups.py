@@ -310,8 +310,9 @@ def _family(
 
 
 def is_of_column(plan: Plan, analysis: Analysis) -> bool:
-    """Whether it compares a column's means, which can be split and averaged, unlike quantiles."""
-    return analysis.outcome.name in plan.study.rows.columns
+    """Whether it compares a column's means, which can be split and averaged, unlike rates."""
+    outcome = analysis.outcome
+    return outcome.name in plan.study.rows.columns and outcome.person_time is None
 
 
 def _frame(rows: list[dict[str, Any]], index: pd.Index) -> pd.DataFrame:

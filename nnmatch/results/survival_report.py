@@ -55,7 +55,7 @@ def write_report(
     """Sensitivity and the other schemes are about the risk by the last time in the `facts`."""
     roles, at = curves.follow_up.roles, facts["risks"][-1]["at"]
     risks = effects_in(endpoint_effect(design, curves, Risk(roles, at), "difference"))
-    analysis, options = risks[0]._analysis, given_options(design, curves.options)
+    analysis, options = risks[0]._analysis, given_options(design, curves.options, roles.time)
     effects = []
     for risk in risks:
         points = [100 * value for value in (risk.estimate, *risk.conf_int())]

@@ -6,13 +6,12 @@ import numpy as np
 from scipy.special import expit, logit, ndtri
 
 from nnmatch.estimation.covariance import outer_products
+from nnmatch.estimation.estimates import largest_errors
 from nnmatch.estimation.survival.curves import Curves
 from nnmatch.estimation.survival.endpoints import Risk
-from nnmatch.learners.hazards.baseline import ratio
-from nnmatch.support.arrays import Floats, even_slices
+from nnmatch.support.arrays import Floats
 
 _FEWEST_TIMES, _MOST_TIMES, _KEPT_NUMBERS = 15, 60, 30_000_000
-_DRAWS = 20_000
 
 
 class Bands(NamedTuple):
@@ -47,23 +46,10 @@ def bands(curves: Curves, times: Floats) -> Bands:
             mean = found.mean(arm)
             risks[arm, column], errors[arm, column] = mean.value, mean.std_error
             influence[arm, column] = np.bincount(clusters.codes, terms) if clusters else terms
-    seed = curves.sample.runtime.random_state
-    widest = np.array([[_largest_error(outer_products(terms), seed)] for terms in influence])
+    draws = [largest_errors(outer_products(terms)) for terms in influence]
+    widest = np.maximum(np.quantile(draws, 0.95, axis=1, keepdims=True), ndtri(0.975))
     pointwise, band = _limits(risks, errors, ndtri(0.975)), _limits(risks, errors, widest)
     return Bands(risks, errors, *pointwise, *band)
-
-
-def _largest_error(products: Floats, seed: int) -> float:
-    """The 95% point of the largest absolute value among normals with these correlations."""
-    scale = ratio(1.0, np.sqrt(np.diag(products)))
-    values, vectors = np.linalg.eigh(products * np.outer(scale, scale))
-    root = vectors * np.sqrt(values.clip(0)) @ vectors.T  # the one root that has no arbitrary signs
-    generator = np.random.default_rng(seed)
-    largest = [
-        np.abs(generator.standard_normal((part.stop - part.start, len(root))) @ root).max(axis=1)
-        for part in even_slices(_DRAWS, 10)
-    ]
-    return max(float(np.quantile(np.concatenate(largest), 0.95)), float(ndtri(0.975)))
 
 
 def _limits(risks: Floats, errors: Floats, multiple: Floats | float) -> tuple[Floats, Floats]:

@@ -1,5 +1,6 @@
 """What can be asked of the curves. An endpoint takes an outcome's place in the pipeline."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -27,6 +28,10 @@ class Endpoint:
     at: Any = None
 
     statistic = "Mean"  # what each arm has
+
+    @property
+    def columns(self) -> list[Hashable]:
+        return [name for name in (self.roles.time, self.roles.event) if name is not None]
 
     def analyse(self, curves: Curves) -> Analysis:
         raise NotImplementedError
