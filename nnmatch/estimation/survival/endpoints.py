@@ -139,7 +139,7 @@ def _inverse(curves: Curves, mass: Floats, shares: Floats) -> Floats:
 
 def _extrapolated(curves: Curves, time: float) -> Notes:
     """A warning if many units could not have been followed so long, such as late entrants."""
-    share = curves.extrapolated[min(curves.times.searchsorted(time), len(curves.times) - 1)]
+    share = curves.extrapolated.take(curves.times.searchsorted(time), mode="clip")
     if share < MANY:
         return ()
     text = (
