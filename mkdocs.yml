@@ -53,6 +53,7 @@ nav:
   - Tasks:
       - docs/matching.md
       - docs/arms-and-outcomes.md
+      - docs/survival.md
       - docs/missing-data.md
       - docs/subgroups.md
       - docs/paper.md

@@ -26,9 +26,14 @@ from nnmatch.estimation.analysis import Analysis, analyse, fit_model, modelled_a
 from nnmatch.estimation.bias import uncorrected_bias
 from nnmatch.estimation.filled import filled_confounders
 from nnmatch.estimation.options import DEFAULT_MODEL, EffectOptions
+from nnmatch.estimation.rates import rates
 from nnmatch.estimation.scales import check_scale
 from nnmatch.estimation.small_samples import WeightSums, few_weights
+from nnmatch.estimation.survival.conditional import fit_conditional
+from nnmatch.estimation.survival.curves import Curves, check_model
+from nnmatch.estimation.survival.endpoints import Endpoint
 from nnmatch.inputs.arms import Estimand
+from nnmatch.inputs.follow_up import FollowUpRoles, read_follow_up, with_follow_up
 from nnmatch.inputs.outcome import Outcome, read_outcome, with_outcome
 from nnmatch.inputs.rows import Rows
 from nnmatch.inputs.sample import Sample
@@ -150,6 +155,9 @@ def run(
     `ready` is a plan that `whole` and `options` already gave. `shared` keeps the outcomes and their
     models for further runs with the same `effect` options.
     """
+    if isinstance(endpoint := outcomes[0], Endpoint):
+        followed, curves = follow(whole, options, endpoint.roles, effect, ready, shared)
+        return [(followed, endpoint.analyse(curves))]
     effect = for_scheme(effect, options)
     check_combination(whole.roles, options, effect, len(whole.sample.arms))
     refuse_outcome_in_design(options, outcomes)
@@ -177,6 +185,35 @@ def run(
             # Many outcomes' models would not fit in memory together.
             found[outcome.name] = plan, replace(analysis, fit=None) if outcomes[1:] else analysis
     return [found[name] for name in outcomes]
+
+
+@shows_progress("estimating the curves")
+def follow(
+    whole: Study,
+    options: DesignOptions,
+    roles: FollowUpRoles,
+    effect: EffectOptions,
+    ready: Plan | None = None,
+    shared: Cache | None = None,
+) -> tuple[Plan, Curves]:
+    """As `run`, for an outcome of which whole curves are wanted."""
+    effect = for_scheme(effect, options)
+    check_model(effect)
+    refuse_outcome_in_design(options, [roles.time, roles.event])
+    check_combination(whole.roles, options, effect, len(whole.sample.arms))
+    cache = shared or (ready.cache if ready else Cache())
+    usable = with_follow_up(whole, roles, effect)
+    plan = ready if usable is whole else None
+    study = plan.study if plan else select(usable, options, cache)
+    follow_up = read_follow_up(study, roles, effect)
+    plan = plan or design(usable, options, cache, selected=study)
+    models, model = None, effect.outcome_model
+    if model is not None or (roles.censoring == "auto" and follow_up.has_censoring):
+        models = fit_conditional(study.sample, follow_up, plan.weighting.weights, model)
+    if options.check_overlap and follow_up.outcome.clusters is None:
+        notes = follow_up.outcome.notes + plan.overlap_check.unclustered()
+        follow_up = replace(follow_up, outcome=replace(follow_up.outcome, notes=notes))
+    return plan, Curves(plan.sample, plan.population, plan.weighting, follow_up, effect, models)
 
 
 @shows_progress("selecting rows")
@@ -237,7 +274,10 @@ def estimate(
     plan: Plan, outcome: Outcome, effect: EffectOptions, fit: OutcomeFit | None = None
 ) -> Analysis:
     """`fit` is the outcome's model, if it has been fitted already."""
-    analysis = analyse(plan.sample, plan.population, plan.weighting, outcome, effect, fit)
+    of_outcome = partial(analyse, plan.sample, plan.population, plan.weighting, options=effect)
+    analysis = of_outcome(outcome, fit=fit)
+    if outcome.person_time is not None:
+        analysis = rates(analysis, of_outcome, plan.weighting.weights)
     notes = analysis.notes
     if plan.study.roles.missing == "indicator":
         notes += filled_confounders(analysis, plan.sample.survey)
@@ -265,6 +305,8 @@ def without_trimming(plan: Plan) -> DesignOptions:
 def shared_with(plan: Plan, analysis: Analysis) -> Cache:
     """For further runs on the same rows, which need not read the outcome or fit its model again."""
     shared, sample, outcome = plan.cache.copy(), plan.sample, analysis.outcome
+    if outcome.person_time is not None:  # a rate's analysis holds values that depend on its weights
+        return shared
     shared.get(("outcome", sample, outcome.name), lambda: outcome)
     if analysis.fit is not None:
         shared.get(_model_key(plan.population, outcome, analysis.options), lambda: analysis.fit)

@@ -38,6 +38,11 @@ def check_lalonde(found):
     assert all(covers(found["table"][name], benchmark) for name in ("matching", "ipw", "entropy"))
 
 
+def check_survival(found):
+    assert found["survival"]["weighted"] == pytest.approx((0.807, 0.805), abs=5e-4)  # the book's
+    assert covers(found["default"].risk(120), -0.002)
+
+
 def check_pension(found):
     income, quantiles = found["subgroups"]["income"], found["quantiles"]
     assert covers(found["assets"], 8000)

@@ -27,7 +27,7 @@ Options = dict[str, Any]
 
 # The options that name columns, by what the column must hold. A new option needs only its entry.
 COVARIATES = ("covariates", "adjust")
-AMOUNTS = ("outcome", "sample_weight", "propensity", "curve")
+AMOUNTS = ("outcome", "time", "event_column", "person_time", "sample_weight", "propensity", "curve")
 GROUPS = ("exact", "treatment", "cluster", "by", "pool")
 # The options that name a value, each with the option that names its column.
 VALUES = {"treated": "treatment", "reference": "treatment"}

@@ -21,7 +21,7 @@ from nnmatch.support.spelling import option
 
 def effect(file: Path, options: Options, call: str) -> None:
     as_json, outputs = options.pop("json", False), Outputs.take(options, [file])
-    _check_outputs(options, outputs)
+    check_outputs(options, outputs)
     write_matched = matched_writer(file, options, outputs)
     check_variation(options, outputs)
     imputations.check_imputation(options, outputs)
@@ -47,15 +47,15 @@ def effect(file: Path, options: Options, call: str) -> None:
         by_plot=variation.writer("subgroups"),
         curve_plot=variation.writer("curve"),
         **paper.writers(by_outcome[0]),
-        **(_design_writers(fit.design, loaded) if outputs.copy_identifiers else {}),
+        **(design_writers(fit.design, loaded) if outputs.copy_identifiers else {}),
     )
 
 
 def balance(file: Path, options: Options) -> None:
     as_json, outputs = options.pop("json", False), Outputs.take(options, [file])
-    _check_outputs(options, outputs)
+    check_outputs(options, outputs)
     check_key(options.get("id"), outputs)
-    make_design, write_matched = _design_call(options), matched_writer(file, options, outputs)
+    make_design, write_matched = design_call(options), matched_writer(file, options, outputs)
     loaded = load(file, options)
     paper = Tables.take(options, loaded.table)
     terms: Options = flags.take(options, flags.BALANCE_OUTPUT) | {"extra": paper.extra}
@@ -68,7 +68,7 @@ def balance(file: Path, options: Options) -> None:
         else:
             show_text(design.summary(), *tables.values())
 
-    writers = _design_writers(design, loaded) | paper.writers(design)
+    writers = design_writers(design, loaded) | paper.writers(design)
     outputs.deliver(show, matched=partial(write_matched, design), **writers)
 
 
@@ -90,7 +90,7 @@ def _is_matching(options: Options) -> bool:
     return str(options.get("scheme", MATCHING)).lower() == MATCHING
 
 
-def _design_call(options: Options) -> Callable[..., "nnmatch.Design"]:
+def design_call(options: Options) -> Callable[..., "nnmatch.Design"]:
     if _is_matching(options):
         if "cap" in options:
             raise ValueError("--cap is for weighting; leave it out, or name a --scheme.")
@@ -102,7 +102,7 @@ def _design_call(options: Options) -> Callable[..., "nnmatch.Design"]:
     return nnmatch.weight
 
 
-def _check_outputs(options: Options, outputs: Outputs) -> None:
+def check_outputs(options: Options, outputs: Outputs) -> None:
     """Refuse before the work starts the files that could not be made after it."""
     check_tables(options, outputs)
     if "pairs" in outputs.paths and not _is_matching(options):
@@ -120,7 +120,7 @@ def _check_outputs(options: Options, outputs: Outputs) -> None:
         )
 
 
-def _design_writers(design: "nnmatch.Design", loaded: Loaded) -> dict[str, Writer]:
+def design_writers(design: "nnmatch.Design", loaded: Loaded) -> dict[str, Writer]:
     return {
         "weights": lambda path: write_row_weights(design.weights, design.kept, loaded, path),
         "pairs": lambda path: write_pairs(design.matches(), loaded.identifiers, path),

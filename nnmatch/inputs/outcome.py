@@ -34,6 +34,7 @@ class OutcomeRoles:
     adjust: tuple[Hashable, ...] = ()
     cluster: tuple[Hashable, ...] = ()
     missing_outcome: str = "raise"
+    person_time: Hashable = None
     formula: Formula | None = None  # of the outcome model; `adjust` then lists its columns
 
     def __post_init__(self) -> None:
@@ -69,6 +70,8 @@ class Outcome:
     clusters: Groups | None = None
     response_predictors: Covariates | None = None  # of being observed, if some are not
     notes: Notes = ()
+    person_time: Floats | None = None  # if the values are counts whose rate is wanted
+    is_probability: bool = False  # the values stand in for a 0/1 outcome, and have its mean
 
     @classmethod
     def of(cls, name: Hashable, values: Floats, predictors: Covariates, **more: Any) -> "Outcome":
@@ -90,6 +93,11 @@ class Outcome:
     @property
     def is_binary(self) -> bool:
         return self.is_two_valued and {self.range.low, self.range.high} <= {0, 1}
+
+    @property
+    def has_risk(self) -> bool:
+        """Whether its mean is one."""
+        return self.is_probability or self.is_binary
 
 
 def check_outcome_role(name: Hashable, roles: Roles, adjust: tuple[Hashable, ...]) -> None:
@@ -117,7 +125,9 @@ def with_outcome(study: Study, name: Hashable, roles: OutcomeRoles) -> Study:
     if not (roles.cluster or study.sample.is_on_cluster):
         field = study.rows.field(name)
         copied_rows(study, name, field.numbers if field.holds_numbers else 1.0 * field.levels[0])
-    for role, names in (("adjust", roles.adjust), ("cluster", roles.cluster)):
+    person_time = () if roles.person_time is None else (roles.person_time,)
+    others = ("adjust", roles.adjust), ("cluster", roles.cluster), ("person_time", person_time)
+    for role, names in others:
         if names and study.roles.missing == "drop" and (gaps := study.gaps(role, names)):
             study = study.without_gaps(gaps)
     gaps = study.gaps("outcome", [name])
@@ -128,7 +138,8 @@ def with_outcome(study: Study, name: Hashable, roles: OutcomeRoles) -> Study:
             f"The outcome is missing: {describe_gaps(gaps)}. Pass "
             f"{setting('missing_outcome', 'drop')} to leave those rows out, or "
             f"{setting('missing_outcome', 'weight')} to weight the others by their chance of "
-            "being observed. Neither is right for follow-up that was censored."
+            "being observed. Neither is right for follow-up that was censored; for that, use "
+            + advice(in_python="design.survival.", on_command_line="nnmatch survival.")
         )
     text = f"Dropped {gaps[name]} with no {brief(name)}."
     note = Note("no outcome", text, facts=(name, gaps[name]))
@@ -136,7 +147,13 @@ def with_outcome(study: Study, name: Hashable, roles: OutcomeRoles) -> Study:
 
 
 def read_outcome(study: Study, name: Hashable, roles: OutcomeRoles) -> Outcome:
-    sample, values = study.sample, _values(study, name, roles)
+    outcome = outcome_of(study, name, _values(study, name, roles), roles)
+    return outcome if roles.person_time is None else _as_counts(study, outcome, roles.person_time)
+
+
+def outcome_of(study: Study, name: Hashable, values: Floats, roles: OutcomeRoles) -> Outcome:
+    """`values` are NaN where they are not observed."""
+    sample = study.sample
     unobserved = sample.arms.count(np.isnan(values))
     if (np.array(unobserved.by_arm) == sample.arms.sizes).any():
         raise ValueError(f"The outcome {brief(name)} is missing for a whole arm; each is needed.")
@@ -156,7 +173,7 @@ def read_outcome(study: Study, name: Hashable, roles: OutcomeRoles) -> Outcome:
         )
         notes += (Note("copied rows", text, facts=clusters.count),)
     if unobserved:
-        response_predictors, remarks = _response_predictors(study, roles.adjust)
+        response_predictors, remarks = all_predictors(study, roles.adjust)
         text = (
             f"The outcome is missing in {unobserved}; the others are weighted by their chance of "
             "being observed."
@@ -187,6 +204,32 @@ def read_clusters(study: Study, names: tuple[Hashable, ...]) -> Groups:
             f"{setting('cluster', names[0])}."
         )
     return clusters
+
+
+def _as_counts(study: Study, outcome: Outcome, name: Hashable) -> Outcome:
+    study.rows.require_memory(option("person_time"))
+    if name in (outcome.name, study.roles.treatment):
+        raise ValueError(
+            f"{setting('person_time', name)} is the outcome or the treatment; name the column "
+            "that holds each row's time at risk."
+        )
+    for rows in study.gaps("person_time", [name]).values():
+        raise ValueError(
+            f"The person-time {brief(name)} is missing in {rows}; fill it in, or leave those rows "
+            f"out with {setting('missing', 'drop')}."
+        )
+    times = measurements(study.rows.field(name), "person-time")
+    counts = outcome.values
+    if invalid := study.sample.arms.count(
+        (times < 0) | (counts < 0) | ((times == 0) & (counts > 0))
+    ):
+        raise ValueError(
+            f"{brief(outcome.name)} over {brief(name)} is no rate in {invalid}; counts and "
+            "person-time must be 0 or more, and a row with an event needs some time."
+        )
+    text = f"Each mean is a rate: the total of {outcome.name} over the total of {name}."
+    notes = (*outcome.notes, Note("rates", text, facts=(outcome.name, name)))
+    return replace(outcome, person_time=times, notes=notes)
 
 
 def _values(study: Study, name: Hashable, roles: OutcomeRoles) -> Floats:
@@ -230,7 +273,7 @@ def _predictors(study: Study, adjust: tuple[Hashable, ...]) -> tuple[Covariates,
     return predictors, notes + new_notes(redundancy(predictors), study.notes)
 
 
-def _response_predictors(study: Study, adjust: tuple[Hashable, ...]) -> tuple[Covariates, Notes]:
+def all_predictors(study: Study, adjust: tuple[Hashable, ...]) -> tuple[Covariates, Notes]:
     """Every column that the study adjusts for, but no `exact` one with too many levels to fit."""
     most_levels = min(len(study.sample) // _ROWS_PER_LEVEL, MAX_LEVELS - 1)
     given = tuple(dict.fromkeys(study.roles.covariates + adjust))

@@ -12,6 +12,7 @@ from nnmatch.display.summary import effect_summary
 from nnmatch.display.table import Text
 from nnmatch.estimation.analysis import Analysis, Contrast
 from nnmatch.estimation.estimates import Estimate
+from nnmatch.estimation.options import EffectOptions
 from nnmatch.inputs.variable_labels import stored_labels
 from nnmatch.pipeline import Plan
 from nnmatch.results import diagnostics
@@ -193,20 +194,24 @@ class Effect(Inference):
             self.design, self._analysis, [self._contrast], path, schemes, call, include
         )
 
+    @property
+    def _outcome_columns(self) -> list[Hashable]:
+        return [self._analysis.outcome.name, self._analysis.options.person_time]
+
     def _like(self, plan: Plan, analysis: Analysis, contrast: Contrast) -> "Effect":
-        return Effect(self.design.of(plan), analysis, contrast)
+        return type(self)(self.design.of(plan), analysis, contrast)
 
     def __getstate__(self) -> dict[str, Any]:
-        # A shared result must not carry columns, such as names, that the analysis never read.
-        study, options = self.design.study, self._analysis.options
-        if study.sample.is_on_cluster:
-            return vars(self)
-        used = [
-            *study.roles.columns,
-            self._analysis.outcome.name,
-            *options.adjust,
-            *options.cluster,
-        ]
-        table = study.rows.table.loc[:, study.rows.columns.isin(used)].copy()
-        table.attrs = {"labels": stored_labels(table)}
-        return vars(self) | {"design": self.design.on_table(table)}
+        design = for_sharing(self.design, self._outcome_columns, self._analysis.options)
+        return vars(self) | {"design": design}
+
+
+def for_sharing(design: "Design", outcome: list[Hashable], options: EffectOptions) -> "Design":
+    """A shared result must not carry columns, such as names, that the analysis never read."""
+    study = design.study
+    if study.sample.is_on_cluster:
+        return design
+    used = [*study.roles.columns, *outcome, *options.adjust, *options.cluster]
+    table = study.rows.table.loc[:, study.rows.columns.isin(used)].copy()
+    table.attrs = {"labels": stored_labels(table)}
+    return design.on_table(table)

@@ -80,7 +80,7 @@ def write_report(
         "risks": risks([(plan, analysis)], contrasts) if analysis.outcome.is_binary else None,
         "p_all_equal": p_value(joint.wald_test(np.eye(len(contrasts)))[1]),
         "balance": diagnostics.balance(plan, analysis),
-        "schemes": _other_schemes(plan, analysis, contrasts, schemes),
+        "schemes": other_schemes(plan, analysis, contrasts, schemes),
         **sections,
         "call": call or python_call(plan, analysis, values["options"]),
     }
@@ -177,7 +177,7 @@ def write_page(template: str, plan: Plan, values: Facts, path: Path) -> str:
     return html
 
 
-def _other_schemes(
+def other_schemes(
     plan: Plan, analysis: Analysis, contrasts: Sequence[Contrast], schemes: Any
 ) -> Table | None:
     """The reported effect, then the same analysis under each other scheme."""
