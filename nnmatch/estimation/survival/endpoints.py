@@ -119,9 +119,10 @@ class Quantile(Endpoint):
         notes, arms = [], curves.sample.arms
         for arm, slot in enumerate(curves.times.searchsorted(quantiles)):
             size, tied = curves.counts.at_risk[arm, 0], curves.counts.ended[arm, CAUSE, slot]
+            within_interval = 4 * np.sqrt(size * self.at * (1 - self.at))
             if size * min(self.at, 1 - self.at) < _FEWEST_IN_TAIL:
                 reason = f"fewer than {_FEWEST_IN_TAIL} {arms.units(arm)} lie beyond it"
-            elif tied > max(np.sqrt(size), _FEWEST_IN_TAIL):
+            elif tied > max(within_interval, _FEWEST_IN_TAIL):
                 reason = f"{tied:,.0f} {arms.units(arm)} share its value, {quantiles[arm]:g}"
             else:
                 continue
