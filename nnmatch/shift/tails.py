@@ -1,40 +1,54 @@
 """A correction for the far side of a shift, where the target has many rows and the source few.
 
-A flexible model flattens out there, which biases the mean of an outcome that keeps rising. So its
-residuals are regressed once more, on terms that do keep rising. That step is linear: the weight
-that it moves to the outermost rows is known, and the standard error grows with it.
+A flexible model flattens out there, which biases the mean of an outcome that keeps rising. So at
+the outermost rows a regression on terms that do keep rising takes its place. That regression is
+linear: the weight that it moves is known, and the standard error allows for it.
 """
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from nnmatch.estimation.covariance import Covariance, VarianceWeights
-from nnmatch.learners.gram import gram_matrix
 from nnmatch.learners.index.model import converged
 from nnmatch.learners.index.newton import Loss, bounded_exp, descend
 from nnmatch.learners.least_squares import Projection
 from nnmatch.learners.outcome import OutcomeFit
-from nnmatch.support.arrays import Bools, Floats, whitener
+from nnmatch.support.arrays import Bools, Floats
 from nnmatch.support.runtime import Runtime
 
 FEWEST_ROWS = 200
 _REACH = 2.0  # a term rises this far beyond the source, in standard deviations or logarithms
 _MOVED, _MOST_MOVED, _DEGREE = 0.2, 3, 4  # columns whose mean moves this far get a polynomial
 _INDEX_COLUMNS, _OUTLYING = 20, 5.5
+_OUTER_SHARE = 0.002  # of the source, along any one column
+_CLEAR = 2.0  # standard errors of a difference in held-out loss
 _MOST_ADDED_VARIANCE = 3.0  # as a multiple of the variance before the step
 _LEAST_DEGREES_OF_FREEDOM = 4
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class _TwoSteps(Projection):
-    """The outcome model's own last step, on what an earlier regression leaves."""
+class _Blend(Projection):
+    """The outcome model's own last step, with another regression in its place at some rows."""
 
-    earlier: Projection
+    other: Projection
+    share: Floats  # of the other, by row
 
     def moved(self, shortfall: Floats) -> Floats:
-        own = super().moved(shortfall)
-        return own + self.earlier.moved(shortfall - own)
+        elsewhere = shortfall * self.share
+        return super().moved(shortfall - elsewhere) + self.other.moved(elsewhere)
+
+
+class _Regression(NamedTuple):
+    projection: Projection
+    errors: Floats  # each row's, when it is left out
+
+    @classmethod
+    def of(cls, terms: Floats, weights: Floats, outcome: Floats, runtime: Runtime) -> "_Regression":
+        fit = Projection.onto(terms, weights, runtime)
+        left = outcome - fit.predict(outcome)
+        return cls(fit, left / np.maximum(1 - fit.leverage(runtime), 0.1))
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,28 +83,42 @@ class Tails:
         floor, unit = np.quantile(turned[in_source], 0.02), outcome[in_source].std()
         height, rise = (turned - floor) / unit, (sign * outcome - floor) / unit
 
-        noise = _noise(residuals, height, columns @ moves, own, runtime)
-        terms = _rising_terms(height, rise, columns, moves, own, runtime)
+        growth = _growth(height, rise, columns, own, runtime)
+        # The model's own prediction would not do here: it follows each row's noise too closely.
+        noise = _noise(residuals, np.log(growth + 0.3), columns @ moves, own, runtime)
+        moved = _moved_columns(columns, moves, in_source)
+        powers = [moved**power for power in range(1, _DEGREE + 1)]
+        terms = np.vstack([np.ones(len(own)), growth, growth * moved, *powers])
+        terms /= np.abs(terms[:, in_source]).max(axis=1, keepdims=True) + 1e-300
         closeness = own + matched * np.count_nonzero(in_source)
         precision = closeness * noise[in_source].mean() / noise
-        # A held-out prediction leans away from its row's own outcome. Unless its slope is held
-        # to about 1, that lean would pass for a fit wherever the other terms span the model.
-        gram = gram_matrix(terms, precision, runtime)
-        gram[1, 1] += np.mean((precision * (residuals / unit) ** 2)[in_source])
-        sizes = np.sqrt(np.diag(gram)) + 1e-100
-        root = whitener(gram / np.outer(sizes, sizes)) / sizes[:, None]
-        step = Projection(terms, precision, root)
-        implied = matched + last_step.moved(target - matched)
-        before = implied**2 @ noise + target**2 @ (fit.means[0] - target @ fit.means[0]) ** 2
-        added = step.moved(target - implied) ** 2 @ np.maximum(noise, residuals**2)
-        if added > _MOST_ADDED_VARIANCE * before:  # the terms reach where no rows could check them
-            step = replace(step, root=step.root * (_MOST_ADDED_VARIANCE * before / added) ** 0.25)
 
-        gain = step.predict(residuals)
+        # The powers must earn their noise, and either regression must fit as well as the model.
+        plain, full = (
+            _Regression.of(some.T, precision, rise, runtime)
+            for some in (terms[: 2 + len(moved)], terms)
+        )
+        best = full if _gain(full.errors, plain.errors, precision) > _CLEAR else plain
+        rising, errors = best.projection, sign * unit * best.errors
+        if _gain(residuals, errors, precision) > _CLEAR:
+            return cls(fit, noise, in_source)
+        guess = sign * (floor + unit * rising.predict(rise))
+
+        # Each is turned so that the target lies toward its high end.
+        sides = np.vstack([growth, moved * np.sign(moved @ (target - own / own.sum()))[:, None]])
+        edges = np.quantile(sides[:, in_source], 1 - _OUTER_SHARE, axis=1, keepdims=True)
+        share = 1.0 * (sides > edges + 1e-9).any(axis=0)
+        shortfall = target - matched
+        implied = matched + last_step.moved(shortfall)
+        before = implied**2 @ noise + target**2 @ (fit.means[0] - target @ fit.means[0]) ** 2
+        added = rising.moved(shortfall * share) ** 2 @ np.maximum(noise, residuals**2)
+        if added > _MOST_ADDED_VARIANCE * before:  # the terms reach where no rows could check them
+            share *= np.sqrt(_MOST_ADDED_VARIANCE * before / added)
+
         means = fit.means.copy()
-        means[0] += gain - last_step.predict(gain)
-        both_steps = _TwoSteps(**vars(last_step), earlier=step)
-        held_out = in_source * (residuals - gain) / np.maximum(1 - step.leverage(runtime), 0.1)
+        means[0] += share * (guess - means[0])
+        held_out = in_source * (residuals + share * (errors - residuals))
+        both_steps = _Blend(**vars(last_step), other=rising, share=share)
         refined = replace(fit, means=means, projections={0: both_steps}, held_out=held_out)
         return cls(refined, noise, in_source)
 
@@ -112,6 +140,14 @@ class Tails:
         return replace(covariance, weights=VarianceWeights(equal_terms[0], equal_terms))
 
 
+def _gain(errors: Floats, others: Floats, weights: Floats) -> float:
+    """The standard errors by which one fit's weighted squared error is below another's."""
+    gains = weights * (others**2 - errors**2)
+    if not (largest := np.abs(gains).max()):
+        return 0.0
+    return float(np.sum(gains / largest) / np.linalg.norm(gains / largest))
+
+
 def _within_reach(columns: Floats, in_source: Bools, reach: float = _REACH) -> Floats:
     """Standardized on the source, and held near its range."""
     known = columns[in_source]
@@ -122,11 +158,8 @@ def _within_reach(columns: Floats, in_source: Bools, reach: float = _REACH) -> F
     return scaled.clip((low - center) / spread - reach, (high - center) / spread + reach)
 
 
-def _rising_terms(
-    height: Floats, rise: Floats, columns: Floats, moves: Floats, own: Floats, runtime: Runtime
-) -> Floats:
-    """The model's prediction, an exponential fit, and powers of moved columns."""
-    in_source = own > 0
+def _growth(height: Floats, rise: Floats, columns: Floats, own: Floats, runtime: Runtime) -> Floats:
+    """An exponential fit to the outcome, on the columns that matter most to the model."""
     strongest = np.argsort(-np.abs((own * height) @ columns).round(6), kind="stable")
     rise = rise * own
 
@@ -134,15 +167,16 @@ def _rising_terms(
         mean = own[rows] * bounded_exp(index)
         return mean - rise[rows] * index, mean - rise[rows], mean
 
-    terms = [np.ones(len(own)), height]
-    if rise.sum() > 0:
-        terms.append(_exponential(columns[:, strongest[:_INDEX_COLUMNS]], poisson, own, runtime))
-    growth = terms[-1] if terms[2:] else terms[0]
+    if rise.sum() <= 0:
+        return np.ones(len(own))
+    return _exponential(columns[:, strongest[:_INDEX_COLUMNS]], poisson, own, runtime)
+
+
+def _moved_columns(columns: Floats, moves: Floats, in_source: Bools) -> Floats:
+    """Those that moved most, as (columns, rows)."""
     farthest = np.argsort(-np.abs(moves).round(9), kind="stable")
     moved = [j for j in farthest if abs(moves[j]) > _MOVED and _suits_powers(columns[in_source, j])]
-    for j in moved[:_MOST_MOVED]:
-        terms += [growth * columns[:, j], *(columns[:, j] ** (k + 1) for k in range(_DEGREE))]
-    return np.array(terms).T
+    return columns[:, moved[:_MOST_MOVED]].T
 
 
 def _suits_powers(column: Floats) -> bool:
@@ -152,9 +186,9 @@ def _suits_powers(column: Floats) -> bool:
 
 
 def _noise(
-    residuals: Floats, height: Floats, along_shift: Floats, own: Floats, runtime: Runtime
+    residuals: Floats, size: Floats, along_shift: Floats, own: Floats, runtime: Runtime
 ) -> Floats:
-    """A variance that grows or falls with the prediction, and along the shift."""
+    """A variance that grows or falls with the outcome's size, and along the shift."""
     in_source = own > 0
     typical = np.average(residuals**2, weights=own)
     squares = own * residuals**2 / typical
@@ -163,7 +197,6 @@ def _noise(
         relative = squares[rows] * bounded_exp(-index)
         return relative + own[rows] * index, own[rows] - relative, relative
 
-    size = np.log(height.clip(0) + 0.3 * height[in_source].std() + 0.1)
     along = _within_reach(along_shift[:, None], in_source)
     columns = np.column_stack([size - size[in_source].mean(), along])
     return typical * _exponential(columns, gamma, own, runtime).clip(0.01)  # type: ignore[no-any-return]
