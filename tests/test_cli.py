@@ -523,3 +523,12 @@ def test_the_table_carries_its_variable_labels(data):
     data.to_stata("t.dta", variable_labels={"x1": "Age", "x2": "Unused"})
     table = load(Path("t.dta"), {"treatment": "d", "covariates": ("x1",)}).table
     assert table.attrs["labels"] == {"x1": "Age"}
+
+
+def test_an_id_settles_ties_so_that_sorting_the_file_changes_no_pair():
+    table, estimates = pd.read_csv("t.csv"), []
+    for rising in (True, False):
+        table.sort_values("y", ascending=rising).to_csv("sorted.csv", index=False)
+        line = "effect sorted.csv --outcome y --treatment d --covariates x3 --id key --no-replace"
+        estimates.append(facts(f"{line} --outcome-model linear")["estimate"])
+    assert estimates[0] == pytest.approx(estimates[1])

@@ -226,3 +226,9 @@ def test_reports_in_threads_leave_the_warning_filters_alone(data):
         pages = list(pool.map(lambda _: fit.report(schemes=["ipw"]), range(3)))
     assert warnings.filters == before
     assert len(set(pages)) == 1
+
+
+def test_an_effect_without_some_rows_is_not_for_everyone(data):
+    assert effect(data).to_dict()["population"] == "everyone"
+    dropped = effect(data, outcome="y_gaps", missing_outcome="drop")
+    assert dropped.to_dict()["population"] == "those who are kept"

@@ -21,6 +21,7 @@ from nnmatch.files.table import Loaded, read_table, refuse_unused_options
 from nnmatch.files.values import level_meant
 from nnmatch.files.writing import write_weights
 from nnmatch.inputs.formulas import Formula, is_formula
+from nnmatch.inputs.rows import IDENTIFIER
 from nnmatch.support.spelling import brief, some
 
 Options = dict[str, Any]
@@ -52,6 +53,9 @@ def load(file: Path, options: Options, *, clusters_by_id: bool = False) -> Loade
     resolve_values(options, loaded.table.__getitem__)
     if "labels" in options:
         options["labels"] = dict(_label(text, loaded.table) for text in options["labels"])
+    if loaded.identifiers is not None:
+        # It settles ties without replacement, so that sorting the file changes no pair.
+        loaded.table[IDENTIFIER] = loaded.identifiers[loaded.table.index].astype(str)
     if clusters_by_id and loaded.identifiers is not None and "cluster" not in options:
         _cluster_by_id(loaded.table, loaded.identifiers, layout, options)
     return loaded

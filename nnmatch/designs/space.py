@@ -147,8 +147,8 @@ class SeededSpace(Space):
 
 
 def _seeded_order(study: Study, others: list[Floats]) -> Ints:
-    """Rows that are equal in all of the design's columns are told apart by their index labels."""
-    sample, labels = study.sample, study.rows.table.index[study.rows.positions]
+    """Rows that are equal in all of the design's columns are told apart by their identifiers."""
+    sample, labels = study.sample, study.rows.identifiers()
     values, arm = sample.covariates.values, sample.arms.codes
     if labels.is_monotonic_increasing:
         return canonical_order(values, arm, sample.runtime, *others)[0]

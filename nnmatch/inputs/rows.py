@@ -15,6 +15,8 @@ from nnmatch.support.arrays import Bools, Floats, Ints
 from nnmatch.support.blocks import add_up, per_row
 from nnmatch.support.runtime import Runtime
 
+IDENTIFIER = "(identifier)"
+
 
 class Rows:
     """Reads each column at most once. On a cluster, `ClusterRows` takes its place."""
@@ -55,6 +57,12 @@ class Rows:
 
     def fields(self, names: Sequence[Hashable]) -> Fields:
         return per_row(_fields, names, self.positions, *map(self.field, names))
+
+    def identifiers(self) -> pd.Index:
+        """The index labels, unless the command line has added its --id as a column."""
+        if IDENTIFIER in self.columns:
+            return pd.Index(self.field(IDENTIFIER).column)
+        return self.table.index[self.positions]
 
     def constant(self, value: float) -> Any:
         return per_row(np.full_like, self.positions, value, type(value))

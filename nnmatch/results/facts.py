@@ -216,7 +216,9 @@ def population(plan: Plan) -> str:
     those = "those" if words == "everyone" else words
     if _n_unmatched(plan):
         return f"{those} who found a match"
-    if len(plan.sample) < len(plan.whole.sample) and not estimand.is_overlap:
-        is_trimmed = plan.options.trim is not None
-        return f"{those} who are left after trimming" if is_trimmed else f"{those} who are kept"
-    return words
+    kinds = {note.kind for note in plan.study.history} - {"weightless"}
+    if estimand.is_overlap or not kinds or len(plan.sample) == plan.study.rows.n_input:
+        return words
+    if "subgroup" in kinds:
+        return f"{those} in the subgroup"
+    return f"{those} who are left after trimming" if "trimmed" in kinds else f"{those} who are kept"
