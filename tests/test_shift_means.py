@@ -51,7 +51,7 @@ def test_a_score_on_a_table_with_gaps_dates_and_clusters():
 
     model = nnmatch.CovariateShiftRegressor(LinearRegression(), None).fit(spoiled(X + 0.1), Y)
     score = nnmatch.target_score(model, spoiled(X), Y, spoiled(TARGET))
-    clean = nnmatch.target_score(LINE, X, Y, TARGET, outcome_model="linear")
+    clean = nnmatch.target_score(LINE, X, Y, TARGET)
     assert abs(score.estimate - clean.estimate) < 2 * score.std_error
     rows = np.repeat(np.arange(600), 4)
     options = {"outcome_model": "linear", "n_matches": 8, "check_overlap": False}
