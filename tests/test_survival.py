@@ -188,7 +188,10 @@ def test_e_values(curves):
 
 
 def test_the_plot_counts_those_at_risk(table):
-    ax = curves_of(table, nnmatch.weight).plot()
+    labelled = table.copy()
+    labelled.attrs["labels"] = {"time": "Years since surgery"}
+    ax = curves_of(labelled, nnmatch.weight).plot()
+    assert ax.get_xlabel() == "Years since surgery"
     followed = table["time"][table["treated"] == 1]
     counts = [str((followed >= tick).sum()) for tick in ax.get_xticks()]
     assert [text.get_text() for text in ax.texts][2 : 2 + len(counts)] == counts

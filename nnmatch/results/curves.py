@@ -140,11 +140,13 @@ class SurvivalCurves(Summarised):
             curves.mass[:, 0].cumsum(axis=1)[:, shown].T, curves.times[shown], keys
         )
         limits = ["band_low", "band_high"] if band else ["conf_low", "conf_high"]
+        roles, labels = self._roles, self.design.study.labels
+        event = labels[roles.event] if roles.cause == 1 else roles.event_name
         return survival_plot(
             steps[[keys[arm] for arm in arms.listed]],
             self._on_grid[["estimate", *limits]],
             lambda times: curves.at_risk(times)[arms.listed],
-            self._facts(),
+            self._facts() | {"time": labels[roles.time], "event": event},
             kind=kind,
             ax=ax,
         )
