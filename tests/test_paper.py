@@ -63,6 +63,24 @@ def test_labels_reach_every_table_and_plot_but_no_frame(data):
     assert data.attrs == {}
 
 
+def test_labels_and_the_flow_reach_curves_quantiles_and_rates(data, monkeypatch):
+    monkeypatch.setattr(Figure, "savefig", lambda *args, **options: None)
+    table = data.assign(days=data["survey"].where(data.index > 4))
+    design = weight(table, labels=LABELS | {"days": "Days", "survey": "Years"})
+    curves = design.survival("days", "event", outcome_model=None, missing_outcome="drop")
+    page = Page(nnmatch.report(curves, schemes=[], include=curves.by("region", 2)))
+    assert page.row("Missing Days or Employed")[1] == "5"
+    assert "of Training on the risk of Employed by Days 2 (difference), by Home" in page.text
+    assert "of Training on Employed over Days" in str(pickle.loads(pickle.dumps(curves)))
+    assert "Days" in drawn(curves)
+    assert "events" not in curves.risk(2).to_dict()  # censored rows have no count
+    assert "the hazard of Employed" in str(curves.hazard_ratio())
+    assert "quantiles of Income" in str(design.quantiles("y", q=[0.5], outcome_model=None))
+    rate = design.estimate_effect("event", person_time="survey", outcome_model=None)
+    assert "Risk" not in str(rate)
+    assert "change the rate of Employed per unit of Years" in Page(rate.report(schemes=[])).text
+
+
 def test_a_tables_own_labels_survive_pickling_without_the_unused_ones(data):
     data.attrs = {"labels": LABELS | {"school": "Secret"}, "owner": "Private"}
     fit = effect(data, labels={"y": "Earnings"}, trim=0.2)

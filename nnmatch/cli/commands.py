@@ -144,7 +144,7 @@ def compare(file: Path, **options: Any) -> None:
         *flags.design(),
         *flags.CURVE_MODELS + flags.UNIT,
         *flags.JSON + flags.EFFECT_OUTPUT + flags.CURVE_OUTPUT + flags.WEIGHTS + flags.PAIRS,
-        *flags.READING + flags.RUNNING,
+        *flags.OUTCOME_PAPER + flags.READING + flags.RUNNING,
     ]
 )
 @click.argument("file", type=flags.INPUT)
@@ -166,7 +166,8 @@ def survival(context: click.Context, /, file: Path, **options: Any) -> None:
         *flags.QUANTILES,
         *flags.question(outcome_required=None),
         *flags.design(),
-        *flags.CURVE_MODELS + flags.UNIT + flags.JSON + flags.READING + flags.RUNNING,
+        *flags.CURVE_MODELS + flags.UNIT + flags.JSON + flags.LABELS,
+        *flags.READING + flags.RUNNING,
     ]
 )
 @click.argument("file", type=flags.INPUT)

@@ -365,9 +365,9 @@ PAPER = LABELS + _section(
     _listing("--median", "Columns that Table 1 shows as median [IQR]."),
     _output("--flow", "Write the flow of rows; a diagram if .png, .pdf or .svg.", Document),
 )
-EFFECT_PAPER = PAPER + _section(
+OUTCOME_PAPER = PAPER + _section(_PAPER, _listing("--extra", "More columns for Table 1."))
+EFFECT_PAPER = OUTCOME_PAPER + _section(
     _PAPER,
-    _listing("--extra", "More columns for Table 1."),
     _output("--risks", "Write a 0/1 outcome's table of risks.", Document),
 )
 CURVE_OUTPUT = _section(

@@ -17,7 +17,7 @@ _ENDINGS = {"table_one": ENDINGS, "flow": FLOW_ENDINGS, "risks": ENDINGS}
 def check_tables(options: Options, outputs: Outputs) -> None:
     """Refuse before the work starts the tables that could not be made after it."""
     # Without an outcome, --extra also adds to the table of balance.
-    for name in ("extra", "median") if "outcome" in options else ("median",):
+    for name in ("extra", "median") if options.keys() & {"outcome", "time"} else ("median",):
         if name in options and "table_one" not in outputs.paths:
             raise ValueError(f"{option(name)} is for Table 1; add --table-one, or leave it out.")
     has_several = isinstance(options.get("outcome"), list)

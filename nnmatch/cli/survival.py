@@ -6,6 +6,7 @@ from typing import Any
 from nnmatch.cli import flags
 from nnmatch.cli.loading import Options, load
 from nnmatch.cli.outputs import Outputs
+from nnmatch.cli.paper import Tables
 from nnmatch.cli.printing import records, show_json, show_text
 from nnmatch.cli.studies import check_outputs, design_call, design_writers
 from nnmatch.display.axes import IMAGE_ENDINGS, save_plot
@@ -21,13 +22,14 @@ def survival(file: Path, options: Options, call: str) -> None:
         )
     make_design = design_call(options)
     loaded = load(file, options, clusters_by_id=True)
+    paper = Tables.take(options, loaded.table)
     analysis = flags.take(options, flags.FOLLOW_UP + flags.CURVE_MODELS)
     at, by, event = analysis.pop("at", None), options.pop("by", None), analysis.pop("event_column")
     curves = make_design(loaded.table, **options).survival(event=event, **analysis)
     facts = curves.to_dict(at)
+    subgroups: list[Any] = []
 
     def show() -> None:
-        subgroups: list[Any] = []
         try:
             if by:
                 subgroups.append(curves.by(list(by) if by[1:] else by[0], facts["risks"][-1]["at"]))
@@ -40,9 +42,10 @@ def survival(file: Path, options: Options, call: str) -> None:
 
     outputs.deliver(
         show,
-        report=lambda path: curves.report(path, at=at, call=call),
+        report=lambda path: curves.report(path, at=at, call=call, include=subgroups),
         plot=lambda path: save_plot(curves.plot, path),
         curves=lambda path: write_table(curves.to_frame().reset_index(), path),
+        **paper.writers(curves),
         **design_writers(curves.design, loaded),
     )
 

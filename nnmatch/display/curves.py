@@ -1,9 +1,20 @@
 """Survival curves and their effects as text, from plain values."""
 
+from functools import partial
 from itertools import groupby
 from operator import itemgetter
+from typing import Any
 
-from nnmatch.display.summary import Facts, analysis_lines, design_lines, figures, interval, render
+from nnmatch.display.risks import percent_places, risk
+from nnmatch.display.summary import (
+    Facts,
+    analysis_lines,
+    design_lines,
+    figures,
+    interval,
+    named,
+    render,
+)
 from nnmatch.display.table import Text, alike, p_value
 
 
@@ -16,7 +27,7 @@ def arm_names(facts: Facts) -> tuple[str, str]:
 
 
 def endpoint_summary(facts: Facts) -> Text:
-    treatment, scale = facts["treatment"], facts["scale"]
+    treatment, scale = named(facts, facts["treatment"]), facts["scale"]
     if "arm" in facts:
         treatment = f"{treatment} = {facts['arm']} against {facts['reference']}"
     lines = {scale.capitalize(): with_interval(facts)}
@@ -37,18 +48,22 @@ def effect_lines(facts: Facts) -> dict[str, str]:
     """Each estimate, with its 95% interval."""
     lines = {}
 
-    def add(kind: str, name: str, at: float | None = None) -> None:
+    def add(kind: str, name: str, at: float | None = None, show: Any = with_interval) -> None:
         for effect in facts[kind]:
             if at is None or effect["at"] == at:
                 when = "" if effect["at"] is None else f" by {effect['at']:,g}"
                 arm = f", {effect['arm']}" if "arm" in effect else ""
-                lines[f"{name}{when}{arm}"] = with_interval(effect)
+                lines[f"{name}{when}{arm}"] = show(effect)
 
     for at, effects in groupby(facts["risks"], itemgetter("at")):
-        for effect in effects:
-            for name, key in zip(arm_names(effect), ("mean_treated", "mean_control"), strict=True):
-                lines[f"Risk by {at:,g} if {name}"] = with_interval(effect[key])
-        add("risks", "Risk difference", at)
+        means = {
+            name: effect[key]
+            for effect in effects
+            for name, key in zip(arm_names(effect), ("mean_treated", "mean_control"), strict=True)
+        }
+        places = percent_places(*(mean["estimate"] for mean in means.values()))
+        lines |= {f"Risk by {at:,g} if {name}": risk(mean, places) for name, mean in means.items()}
+        add("risks", "Risk difference", at, partial(risk, places=places, unit=" points"))
         add("risk_ratios", "Risk ratio", at)
     add("restricted_means", "Event-free time gained")
     add("hazard_ratios", "Hazard ratio")
@@ -76,9 +91,10 @@ def follow_up_lines(facts: Facts) -> dict[str, str]:
 
 def curves_summary(facts: Facts) -> Text:
     against = f", against {facts['arms'][0]['level']}" if "arms" in facts else ""
+    treatment, event, time = (named(facts, facts[role]) for role in ("treatment", "event", "time"))
     title = (
-        f"{facts['estimand']}: effect of {facts['treatment']}{against} on {facts['event']} over "
-        f"{facts['time']}, for {facts['population']} (95% intervals)"
+        f"{facts['estimand']}: effect of {treatment}{against} on {event} over "
+        f"{time}, for {facts['population']} (95% intervals)"
     )
     lines = effect_lines(facts) | follow_up_lines(facts)
     return render(title, lines, facts["notes"], facts["warnings"])

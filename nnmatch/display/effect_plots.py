@@ -46,7 +46,13 @@ def subgroup_forest(
 
     values, rows = frame[_ESTIMATES].to_numpy(float), np.array(lines)
     is_overall = np.array([column is None for column, _ in labels])
-    ax.hlines(rows, values[:, 1], values[:, 2], np.where(is_overall, "black", BLUE), linewidth=1.4)
+    ax.hlines(
+        rows,
+        values[:, 1],
+        values[:, 2],
+        np.where(is_overall, "black", BLUE).tolist(),
+        linewidth=1.4,
+    )
     ax.plot(values[~is_overall, 0], rows[~is_overall], "s", color=BLUE, markersize=5)
     ax.plot(values[is_overall, 0], rows[is_overall], "D", color="black", markersize=6)
     if is_overall.sum() == 1:
@@ -79,7 +85,8 @@ def effect_curve(
 ) -> "Axes":
     """The estimate against the index, inside its pointwise intervals and its band."""
     ax, frame = axes(ax), frame.sort_index()
-    at, fill = frame.index.to_numpy(float), {"color": BLUE, "linewidth": 6 * (len(frame) == 1)}
+    at = frame.index.to_numpy(float)
+    fill: dict[str, Any] = {"color": BLUE, "linewidth": 6 * (len(frame) == 1)}
     band = ax.fill_between(at, frame["band_low"], frame["band_high"], alpha=0.14, **fill)
     pointwise = ax.fill_between(at, frame["conf_low"], frame["conf_high"], alpha=0.28, **fill)
     marker = "o" if len(at) <= _MARKED_POINTS else ""

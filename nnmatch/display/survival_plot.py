@@ -14,7 +14,7 @@ from nnmatch.display.axes import (
     legend_above,
     series_style,
 )
-from nnmatch.display.summary import Facts
+from nnmatch.display.summary import Facts, named
 from nnmatch.support.arrays import Floats
 
 if TYPE_CHECKING:
@@ -61,10 +61,13 @@ def survival_plot(
     )
     ax.yaxis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10]))
     ax.yaxis.set_major_formatter(lambda value, _: f"{100 * value:g}%")
-    event, unit = label(facts["event"]), f" ({facts['unit']})" if facts["unit"] else ""
+    event, unit = (
+        label(named(facts, facts["event"])),
+        f" ({facts['unit']})" if facts["unit"] else "",
+    )
     name = f"Free of {event}" if kind == "survival" else f"Cumulative incidence of {event}"
     ax.set_ylabel(name, **LITERAL)
-    ax.set_xlabel(label(facts["time"]) + unit, **LITERAL)
+    ax.set_xlabel(label(named(facts, facts["time"])) + unit, **LITERAL)
     names = [label(arm if "arms" in facts else str(arm).capitalize()) for arm in steps.columns]
     legend_above(ax, handles, names)
 

@@ -12,6 +12,11 @@ from nnmatch.inputs.arms import Estimand
 from nnmatch.inputs.sample import Sample
 
 
+def has_risks(analysis: Analysis) -> bool:
+    """With person-time, even a 0/1 outcome's means are rates."""
+    return analysis.outcome.is_binary and analysis.outcome.person_time is None
+
+
 def event_counts(sample: Sample, analysis: Analysis) -> list[dict[str, float]]:
     """Per arm: its `events`, its `n` rows with an outcome, and its `crude` risk."""
     if "events" not in analysis.summaries:

@@ -22,6 +22,7 @@ from nnmatch.inputs.outcome import (
     with_outcome,
 )
 from nnmatch.inputs.study import Study
+from nnmatch.inputs.variable_labels import Labels
 from nnmatch.support.arrays import Floats, Ints
 from nnmatch.support.choices import choose
 from nnmatch.support.notes import Note
@@ -48,6 +49,11 @@ class FollowUpRoles:
                 f"{setting('cause', self.cause)} is not the code of an event; use a number other "
                 f"than 0, which stands for censoring, as in {setting('cause', 1)}."
             )
+
+    def labelled(self, labels: Labels) -> "FollowUpRoles":
+        """For a title: with the columns' labels in place of their names."""
+        event = None if self.event is None else labels[self.event]
+        return replace(self, time=labels[self.time], event=event)
 
     @property
     def event_name(self) -> str:
@@ -114,7 +120,7 @@ def with_follow_up(study: Study, follow_up: FollowUpRoles, roles: OutcomeRoles) 
                 f"those in, or leave the rows out with {setting('missing_outcome', 'drop')}."
             )
         text = f"Dropped {gaps} with no {brief(time)} or no {brief(event)}."
-        study = study.restricted(~is_missing, Note("no outcome", text, facts=gaps))
+        study = study.restricted(~is_missing, Note("no outcome", text, facts=((time, event), gaps)))
     return with_outcome(study, time, roles)
 
 

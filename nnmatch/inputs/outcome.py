@@ -142,7 +142,7 @@ def with_outcome(study: Study, name: Hashable, roles: OutcomeRoles) -> Study:
             + advice(in_python="design.survival.", on_command_line="nnmatch survival.")
         )
     text = f"Dropped {gaps[name]} with no {brief(name)}."
-    note = Note("no outcome", text, facts=(name, gaps[name]))
+    note = Note("no outcome", text, facts=((name,), gaps[name]))
     return study.restricted(per_row(lambda field: ~field.gaps, study.rows.field(name)), note)
 
 

@@ -14,7 +14,8 @@ class Labels(dict[Hashable, str]):
     """A column that has no label goes by its name."""
 
     def __missing__(self, name: Hashable) -> str:
-        return str(name)
+        labelled = getattr(name, "labelled", None)  # such as a risk by a time, from two columns
+        return str(name if labelled is None else labelled(self))
 
     def of(self, names: Iterable[Hashable]) -> "Labels":
         """A result keeps only those of the columns that it used."""

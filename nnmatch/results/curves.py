@@ -63,7 +63,7 @@ class SurvivalCurves(Summarised):
         ValueError
             If a time is after `latest`.
         """
-        title = f"the risk of {self._roles.event_name}"
+        title = f"the risk of {self._named.event_name}"
         return announced(self._effects(Risk, at, scale, title), self._curves)
 
     def restricted_mean(self, at: Any, *, scale: str = "difference") -> Any:
@@ -82,7 +82,7 @@ class SurvivalCurves(Summarised):
             Its `means()` are the arms' restricted means. A list of times gives a family.
         """
         scale = choose("scale", scale, ("difference", "ratio"))
-        title = f"the time free of {self._roles.event_name}"
+        title = f"the time free of {self._named.event_name}"
         return announced(self._effects(RestrictedMean, at, scale, title), self._curves)
 
     def hazard_ratio(self) -> Any:
@@ -150,11 +150,17 @@ class SurvivalCurves(Summarised):
         )
 
     def report(
-        self, path: Any = None, *, at: Any = None, schemes: Any = None, call: str | None = None
+        self,
+        path: Any = None,
+        *,
+        at: Any = None,
+        schemes: Any = None,
+        call: str | None = None,
+        include: Any = None,
     ) -> str:
         """One self-contained HTML page, with effects at the times `at`; see `nnmatch.report`."""
         return write_report(
-            self.design, self._curves, self.to_dict(at), self.plot, path, schemes, call
+            self.design, self._curves, self.to_dict(at), self.plot, path, schemes, call, include
         )
 
     def to_dict(self, at: Any = None) -> dict[str, Any]:
@@ -188,6 +194,10 @@ class SurvivalCurves(Summarised):
     @property
     def _roles(self) -> FollowUpRoles:
         return self._curves.follow_up.roles
+
+    @property
+    def _named(self) -> FollowUpRoles:
+        return self._roles.labelled(self.design.study.labels)
 
     @cached_property
     def _on_grid(self) -> pd.DataFrame:
@@ -237,7 +247,11 @@ class SurvivalCurves(Summarised):
             }
             for arm in arms.listed
         ]
-        return design_facts(self.design) | {
+        facts = design_facts(self.design)
+        if self.design.study.labels.of([roles.time, roles.event]):
+            own = {roles.time: self._named.time, roles.event_name: self._named.event_name}
+            facts["labels"] = facts.get("labels", {}) | own
+        return facts | {
             "time": roles.time,
             "unit": "days" if curves.follow_up.is_duration else None,
             "event": roles.event_name,

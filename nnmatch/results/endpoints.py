@@ -53,7 +53,7 @@ class EndpointEffect(Effect):
         """Each arm's risk, restricted mean or quantile in the target population."""
         if isinstance(self._endpoint, HazardRatio):
             raise ValueError("A hazard ratio has no mean for each arm; use risk(at=...).means().")
-        return replace(super().means(), title=f"By arm: {self._endpoint}")
+        return replace(super().means(), title=f"By arm: {self.design.study.labels[self._endpoint]}")
 
     def sensitivity(self, **options: Any) -> Any:
         """As for any effect, except that a hazard ratio has only its E-values."""
@@ -97,7 +97,8 @@ class EndpointEffect(Effect):
         return super().to_frame().rename(index=str)
 
     def summary(self) -> Text:
-        return endpoint_summary(self.to_dict())
+        outcome = self.design.study.labels[self._endpoint]
+        return endpoint_summary(self.to_dict() | {"outcome": outcome})
 
     def report(self, *_: Any, **__: Any) -> NoReturn:
         """Refused: the report is that of the whole curves."""
@@ -175,9 +176,10 @@ def endpoint_effects(
         index = pd.MultiIndex.from_tuples(list(members), names=[axis, treatment])
     notes = new_notes((note for each in members.values() for note in each._analysis.notes), ())
     return EndpointEffects(
-        f"{design.estimand} of {treatment} on {title} ({scale})",
+        f"{design.estimand} of {design.study.labels[treatment]} on {title} ({scale})",
         pd.DataFrame([effect._estimate.row() for effect in members.values()], index),
         tuple(f"Warning: {text}" for text in warnings_in(notes)),
+        _labels=design.study.labels.of([treatment]),
         _members=members,
         _estimates=jointly([(design, e._analysis, e._contrast) for e in members.values()]),
         _scale=scale,

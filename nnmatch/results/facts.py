@@ -13,7 +13,7 @@ from nnmatch.diagnostics.balance import ArmMoments, arm_moments
 from nnmatch.display.summary import Facts, outcome
 from nnmatch.estimation.analysis import Analysis, Contrast
 from nnmatch.estimation.estimates import Estimate
-from nnmatch.estimation.risks import event_counts, on_scale
+from nnmatch.estimation.risks import event_counts, has_risks, on_scale
 from nnmatch.inputs.arms import Arms, Estimand
 from nnmatch.inputs.columns import yes_or_no
 from nnmatch.pipeline import Plan
@@ -87,9 +87,10 @@ def analysis_facts(plan: Plan, analysis: Analysis) -> Facts:
     """Those that all of an outcome's contrasts share."""
     design, options = design_facts(plan, corrected_moments(plan, analysis)), analysis.options
     notes = plan.notes + analysis.notes
-    if labels := plan.study.labels.of([analysis.outcome.name, *options.adjust, *options.cluster]):
+    used = [analysis.outcome.name, options.person_time, *options.adjust, *options.cluster]
+    if labels := plan.study.labels.of(used):
         design["labels"] = design.get("labels", {}) | labels
-    if analysis.outcome.is_binary:
+    if has_risks(analysis):
         by_arm = event_counts(plan.sample, analysis)
         design["events"] = [
             {"arm": _plain(analysis.arms.key(a))} | by_arm[a] for a in analysis.arms.listed
@@ -117,7 +118,7 @@ def contrast_facts(analysis: Analysis, contrast: Contrast) -> Facts:
         "mean_treated": estimate_facts(analysis.mean(contrast.arm)),
         "mean_control": estimate_facts(analysis.mean(contrast.reference)),
     }
-    if analysis.outcome.is_binary:
+    if has_risks(analysis):
         for scale in ("difference", "ratio"):
             found = on_scale(analysis, contrast.arm, contrast.reference, scale)
             facts[f"risk_{scale}"] = found and estimate_facts(found)

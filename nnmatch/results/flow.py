@@ -67,7 +67,7 @@ def _reason(note: Note, labels: Labels) -> str:
         names = [labels[name] for name, _ in facts]
         return "Missing values" if names[_MOST_NAMED:] else f"Missing {listed(names, 'or')}"
     if note.kind == "no outcome":
-        return f"Missing {labels[facts[0]]}"
+        return f"Missing {listed((labels[name] for name in facts[0]), 'or')}"
     if note.kind == "trimmed":
         span = facts[1]
         return "Propensity outside {:.3g} to {:.3g}".format(*span) if span else "Extreme propensity"

@@ -11,7 +11,7 @@ from nnmatch.display.table import p_value
 from nnmatch.display.table_one import TableOne
 from nnmatch.estimation.estimates import Estimate
 from nnmatch.estimation.pooling import rubin
-from nnmatch.estimation.risks import on_scale
+from nnmatch.estimation.risks import has_risks, on_scale
 from nnmatch.results.effect import Effect
 from nnmatch.results.facts import estimate_facts
 from nnmatch.results.flow import flow
@@ -69,6 +69,11 @@ class PooledPaper:
             raise ValueError(
                 f"A report on imputations compares no other schemes; leave out {option('schemes')}."
             )
+        if type(self._leading[0]) is not Effect:
+            raise ValueError(
+                "There is no report of pooled survival or quantile effects; use summary(), or the "
+                "report of one imputation's curves."
+            )
         pooled: Any = self
         sections, facts, first = included(include), pooled.to_dict(), self._leading[0]
         plan, analysis, count = first.design, first._analysis, len(self.imputations)
@@ -77,7 +82,7 @@ class PooledPaper:
         )
         values |= {
             "n_imputations": count,
-            "risks": self.risks() if analysis.outcome.is_binary else None,
+            "risks": self.risks() if has_risks(analysis) else None,
             "p_all_equal": p_value(pooled.p_value),
             "balance": pooled.balance(),
             "table_one": self.table_one(),
@@ -91,7 +96,7 @@ class PooledPaper:
     def _risk_facts(self) -> Facts:
         """A 0/1 outcome's contrasts; the mean of their limits would be too narrow."""
         effects, facts = self._leading, {}
-        for scale in ("difference", "ratio") if effects[0]._analysis.outcome.is_binary else ():
+        for scale in ("difference", "ratio") if has_risks(effects[0]._analysis) else ():
             copies = [
                 on_scale(e._analysis, e._contrast.arm, e._contrast.reference, scale)
                 for e in effects

@@ -27,5 +27,6 @@ def quantile_effects(
             "little; estimate the effect on its mean."
         )
     endpoints = [Quantile(roles, share) for share in shares]
-    found = endpoint_effects(design, curves, endpoints, scale, f"the quantiles of {outcome}", "q")
+    title = f"the quantiles of {design.study.labels[outcome]}"
+    found = endpoint_effects(design, curves, endpoints, scale, title, "q")
     return announced(found, curves)  # type: ignore[no-any-return]

@@ -20,6 +20,7 @@ from nnmatch.display.table import Table, p_value
 from nnmatch.estimation import variance
 from nnmatch.estimation.analysis import Analysis, Contrast
 from nnmatch.estimation.options import EffectOptions
+from nnmatch.estimation.risks import has_risks
 from nnmatch.pipeline import Plan, shared_with
 from nnmatch.refusals import refusals
 from nnmatch.results import diagnostics
@@ -77,7 +78,7 @@ def write_report(
     slopes = np.array([contrast.slopes for contrast in contrasts])
     joint = analysis.jointly([contrast.estimate for contrast in contrasts], slopes)
     values |= {
-        "risks": risks([(plan, analysis)], contrasts) if analysis.outcome.is_binary else None,
+        "risks": risks([(plan, analysis)], contrasts) if has_risks(analysis) else None,
         "p_all_equal": p_value(joint.wald_test(np.eye(len(contrasts)))[1]),
         "balance": diagnostics.balance(plan, analysis),
         "schemes": other_schemes(plan, analysis, contrasts, schemes),
@@ -125,8 +126,7 @@ def analysis_values(
         "has_interval": all(has_errors),
         "lines": analysis_lines(facts),
         "model_name": model if model is None or isinstance(model, str) else analysis.model,
-        "n_clusters": outcome.clusters.count if outcome.clusters else 0,
-        "variance_kind": _variance_kind(plan, analysis),
+        **variance_values(plan, analysis),
         "options": given_options(plan, analysis.options, outcome.name),
     }
 
@@ -143,12 +143,15 @@ def _in_words(effect: Facts) -> Facts:
     return effect | words
 
 
-def _variance_kind(plan: Plan, analysis: Analysis) -> str:
-    """If there are no clusters."""
-    weighting, options, is_complete = plan.weighting, analysis.options, analysis.outcome.is_complete
-    if variance.is_within_sets(weighting, options, is_complete):
-        return "sets"
-    return _VARIANCES[variance.variance_form(options, weighting.matches is not None, is_complete)]
+def variance_values(plan: Plan, analysis: Analysis) -> Facts:
+    """For `standard_errors.html`. The kind applies if there are no clusters."""
+    weighting, options, outcome = plan.weighting, analysis.options, analysis.outcome
+    form = variance.variance_form(options, weighting.matches is not None, outcome.is_complete)
+    is_in_sets = variance.is_within_sets(weighting, options, outcome.is_complete)
+    return {
+        "variance_kind": "sets" if is_in_sets else _VARIANCES[form],
+        "n_clusters": outcome.clusters.count if outcome.clusters else 0,
+    }
 
 
 def write_page(template: str, plan: Plan, values: Facts, path: Path) -> str:

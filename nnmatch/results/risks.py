@@ -12,7 +12,13 @@ from nnmatch.display import risks as words
 from nnmatch.display.risks import Risks
 from nnmatch.estimation.analysis import Analysis, Contrast
 from nnmatch.estimation.estimates import Estimate
-from nnmatch.estimation.risks import crude_analysis, event_counts, number_needed, on_scale
+from nnmatch.estimation.risks import (
+    crude_analysis,
+    event_counts,
+    has_risks,
+    number_needed,
+    on_scale,
+)
 from nnmatch.pipeline import Plan
 from nnmatch.results.facts import arm_headings, estimate_facts, outcome_words, population
 from nnmatch.support.blas import serial_blas
@@ -30,10 +36,11 @@ def risks(
     """Of one analysis; or of one in each imputation, whose estimates `combine` pools."""
     plan, analysis = copies[0]
     plan.study.rows.require_memory("risks()")
-    if not analysis.outcome.is_binary:
+    if not has_risks(analysis):
         raise ValueError(
-            f"Risks need a 0/1 outcome, and {brief(analysis.outcome.name)} is not one; use "
-            f"means(), or name the level of a two-valued outcome that counts in {option('event')}."
+            f"Risks need a 0/1 outcome, without censoring or person-time; for "
+            f"{brief(str(analysis.outcome.name))} use means(), or name the level of a two-valued "
+            f"outcome that counts in {option('event')}."
         )
     arms, counts = analysis.arms, event_counts(plan.sample, analysis)
     crude = [crude_analysis(own.sample, adjusted) for own, adjusted in copies]

@@ -15,9 +15,10 @@ from nnmatch.results import diagnostics
 from nnmatch.results.comparison import Comparison, comparison
 from nnmatch.results.endpoints import as_effect, effects_in, endpoint_effect
 from nnmatch.results.entries import default_schemes
-from nnmatch.results.report import Path, other_schemes, write_page
+from nnmatch.results.report import Path, included, other_schemes, variance_values, write_page
 from nnmatch.results.reproduction import given_options, python_call
 from nnmatch.support.blas import serial_blas
+from nnmatch.support.runtime import shows_progress
 
 
 def compared(
@@ -49,8 +50,16 @@ def compared(
 
 
 @serial_blas()
+@shows_progress("writing the report")
 def write_report(
-    design: Any, curves: Curves, facts: Facts, plot: Any, path: Path, schemes: Any, call: str | None
+    design: Any,
+    curves: Curves,
+    facts: Facts,
+    plot: Any,
+    path: Path,
+    schemes: Any,
+    call: str | None,
+    include: Any,
 ) -> str:
     """Sensitivity and the other schemes are about the risk by the last time in the `facts`."""
     roles, at = curves.follow_up.roles, facts["risks"][-1]["at"]
@@ -73,9 +82,12 @@ def write_report(
         "estimates": effect_lines(facts),
         "lines": follow_up_lines(facts),
         "plot": plot,
+        "is_independent": roles.censoring == "independent",
         "has_models": curves.models is not None,
         "balance": diagnostics.balance(design, analysis),
         "schemes": other_schemes(design, analysis, [risk._contrast for risk in risks], schemes),
+        **included(include),
+        **variance_values(design, analysis),
         "options": options,
         "call": call
         or python_call(design, analysis, options, ("curves = design.survival(", given)),

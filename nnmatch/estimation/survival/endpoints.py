@@ -13,6 +13,7 @@ from nnmatch.estimation.small_samples import few_events
 from nnmatch.estimation.survival.cox import hazard_ratios
 from nnmatch.estimation.survival.curves import MANY, Curves
 from nnmatch.inputs.follow_up import CAUSE, FollowUpRoles
+from nnmatch.inputs.variable_labels import Labels
 from nnmatch.support.arrays import Floats, effective_size
 from nnmatch.support.errors import OverlapWarning, SmallSampleWarning
 from nnmatch.support.notes import Note, Notes
@@ -32,6 +33,9 @@ class Endpoint:
     @property
     def columns(self) -> list[Hashable]:
         return [name for name in (self.roles.time, self.roles.event) if name is not None]
+
+    def labelled(self, labels: Labels) -> "Endpoint":
+        return replace(self, roles=self.roles.labelled(labels))
 
     def analyse(self, curves: Curves) -> Analysis:
         raise NotImplementedError
