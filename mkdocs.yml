@@ -58,6 +58,7 @@ nav:
       - docs/subgroups.md
       - docs/paper.md
       - docs/covariate-shift.md
+      - docs/surveys.md
       - docs/command-line.md
       - docs/clusters.md
       - docs/translation.md

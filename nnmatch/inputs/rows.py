@@ -61,8 +61,8 @@ class Rows:
     def identifiers(self) -> pd.Index:
         """The index labels, unless the command line has added its --id as a column."""
         if IDENTIFIER in self.columns:
-            return pd.Index(self.field(IDENTIFIER).column)
-        return self.table.index[self.positions]
+            return pd.Index(self.field(IDENTIFIER).column.array)
+        return self.table.index.take(self.positions)
 
     def constant(self, value: float) -> Any:
         return per_row(np.full_like, self.positions, value, type(value))
