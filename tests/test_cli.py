@@ -317,7 +317,7 @@ def test_help_loads_no_numerical_library():
 
 def test_scheduler_says_how_to_install_dask(monkeypatch):
     monkeypatch.setitem(sys.modules, "dask.dataframe", None)
-    assert "pip install 'nnmatch[dask]'" in run(f"{EFFECT} --scheduler unused", 1).stderr
+    assert "pip install '.[dask]'" in run(f"{EFFECT} --scheduler unused", 1).stderr
 
 
 ON_A_CLUSTER = [

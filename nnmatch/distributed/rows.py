@@ -133,11 +133,6 @@ class ClusterRows(Rows):
         return per_row(_tickets, self.runtime.random_state, numbers, self.positions)
 
     def series(self, values: Any, name: str, left_out: Any = 0.0) -> Any:
-        if self.frame is None:
-            raise ValueError(
-                "Values for each row stay on the cluster and are not pickled; save them first, as "
-                "in weights.to_frame().to_parquet(path)."
-            )
         on_rows = self.on_input_rows(values, left_out)
         return series_on(self.frame, self.table, on_rows, name, np.asarray(left_out).dtype)
 

@@ -118,7 +118,7 @@ class Partitioned(NDArrayOperatorsMixin):
     __array__ = __bool__ = __iter__ = _refuse
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(None), ()  # the rows stay on the cluster
+        return _LeftOnCluster, (None, ())
 
     def stores(self) -> list["Store"]:
         found = {
@@ -156,6 +156,16 @@ class Store(Partitioned):
 
     def stores(self) -> list["Store"]:
         return [self]
+
+
+class _LeftOnCluster(Partitioned):
+    """What a pickle has in place of the rows."""
+
+    def stores(self) -> list[Store]:
+        raise ValueError(
+            "Values for each row stay on the cluster and are not pickled; save them first, as in "
+            "weights.to_frame().to_parquet(path)."
+        )
 
 
 @dataclass(frozen=True)
