@@ -20,6 +20,7 @@ from nnmatch.inputs.sample import Sample
 from nnmatch.neighbors.count import dimension, is_discrete, spread_matches
 from nnmatch.neighbors.metric import Metric
 from nnmatch.support.arrays import Floats
+from nnmatch.support.spelling import some
 
 BALANCED = 0.1  # the largest standardized difference that ends the search
 _FEW_COVARIATES, _FEW_COLUMNS = 5, 20  # up to which the distance keeps every covariate
@@ -75,9 +76,10 @@ def _settle(candidates: Iterable[Candidate], enough: float) -> Candidate:
 class _Search:
     def __init__(self, request: Request) -> None:
         self.request, covariates = request, request.sample.covariates
-        self.standardized = Metric.learn("standardized", covariates)
-        self.width = int(covariates.varies.sum())
-        self.is_narrow = dimension(covariates) <= _FEW_COVARIATES and self.width <= _FEW_COLUMNS
+        self.plain, self.categories = covariates.plain, covariates.categories
+        self.standardized = Metric.learn("standardized", self.plain)
+        self.width = int(self.plain.varies.sum())
+        self.is_narrow = dimension(self.plain) <= _FEW_COVARIATES and self.width <= _FEW_COLUMNS
 
     @cached_property
     def examined(self) -> Sample:
@@ -87,17 +89,15 @@ class _Search:
     @property
     def ties_suffice(self) -> bool:
         """Whether the covariates sort the rows into a few full cells."""
-        if not is_discrete(self.request.sample.covariates):
+        if self.categories or not is_discrete(self.plain):
             return False
         rows = pd.DataFrame(self.examined.covariates.values, copy=False)
         return not self.width or bool(len(rows) >= _ROWS_PER_CELL * (~rows.duplicated()).sum())
 
     def with_count(self, count: int) -> Candidate:
         weights: tuple[float, ...] = _LOGIT_WEIGHTS
-        if self.width == 1 or not self.examined.covariates.varies.any():
-            weights = (0.0,)
-        elif self.is_narrow:
-            weights = (0.0, *weights)
+        if self.is_narrow and not self.categories:
+            weights = (0.0, *weights) if self.width > 1 else (0.0,)
         return _settle((self.attempt(weight, count) for weight in weights), BALANCED)
 
     def attempt(self, logit_weight: float, count: int) -> Candidate:
@@ -105,14 +105,16 @@ class _Search:
         sample, estimand = self.request.sample, self.request.estimand
         metric, name, words = self.standardized, "standardized", None
         if logit_weight:
-            logits, others = self._coordinates
-            n_others = dimension(sample.covariates) if self.is_narrow else others.shape[1]
+            sample, logits, others = self._learned
+            n_others = dimension(self.plain) if self.is_narrow else others.shape[1]
             matrix = np.hstack([logits * logit_weight * np.sqrt(max(n_others, 1)), others])
-            metric, name, words = replace(metric, matrix=matrix), "auto", self._words(n_others)
+            metric = Metric(sample.covariates.center, matrix, sample.covariates.is_whole)
+            name, words = "auto", self._words(others.shape[1])
         target = sample.target(estimand)
         matches = self.request.search(sample, metric, estimand.reweighted_arms, target > 0, count)
         weights = target + matches.received
-        gaps = arm_moments(sample.covariates, sample.arms, [sample.survey, weights]).smd(estimand)
+        # Small levels differ by chance and cannot be balanced, so large categories are not judged.
+        gaps = arm_moments(self.plain, sample.arms, [sample.survey, weights]).smd(estimand)
         weighting = Weighting(
             weights, target, normalise=False, matches=matches, metric=name, distance=words
         )
@@ -120,9 +122,12 @@ class _Search:
         return Candidate(weighting, round(float(np.abs(gaps[1]).max(initial=0)), 9))
 
     @cached_property
-    def _coordinates(self) -> tuple[Floats, Floats]:
-        """The logits and the other coordinates, with a row for each encoded column."""
-        covariates = self.examined.covariates
+    def _learned(self) -> tuple[Sample, Floats, Floats]:
+        """The sample to search, and on its columns the slopes of the logits and other coordinates.
+
+        In that sample, large categories have given way to their part of each logit.
+        """
+        sample, covariates = self.request.sample, self.examined.covariates.plain
         varies, spread = covariates.varies, covariates.spread[covariates.varies]
 
         def on_columns(slopes: Floats) -> Floats:
@@ -132,16 +137,25 @@ class _Search:
 
         directions = Directions.of(self.examined, self.standardized.matrix[varies] * spread)
         if self.is_narrow:
-            others = np.diag(self.standardized.matrix)[:, self.standardized.matrix > 0]
+            others = np.diag(self.standardized.matrix)[:, self.plain.varies]
         else:
             others = on_columns(directions.spreads(_N_SPREADS))
-        return on_columns(directions.logits()), others
+        slopes, of_levels = directions.logits()
+        if not self.categories:
+            return sample, on_columns(slopes), others
+        count = len(of_levels)
+        return (
+            replace(sample, covariates=self.plain.with_columns(range(count), *of_levels)),
+            np.vstack([on_columns(slopes), np.eye(count)]),
+            np.pad(others, [(0, count), (0, 0)]),
+        )
 
     def _words(self, n_others: int) -> str:
         words = "distance in the logit of the propensity"
-        if self.is_narrow:
-            return f"{words} and the standardized covariates"
         if not n_others:
             return words
+        if self.is_narrow:
+            apart = some([each.column.name for each in self.categories])
+            return f"{words} and the standardized covariates{apart and f' other than {apart}'}"
         directions = "1 direction" if n_others == 1 else f"{n_others} directions"
         return f"{words} and {directions} in which the arms' spreads differ"

@@ -88,7 +88,9 @@ def arm_moments(
     products: bool = False,
 ) -> ArmMoments:
     """`stages` are the weights of the first `STAGES`. The eCDF gaps need the rows in memory."""
-    columns, pairs = covariates.values.T, dict(_pairs(covariates, squares, products))
+    pairs = dict(_pairs(covariates, squares, products))
+    whole, covariates = covariates, covariates if products else covariates.plain
+    columns = covariates.values.T
     weights = per_row(_by_stage_and_arm, arms.members, *stages)
     totals, sums_of_squares = add_up(lambda w: (w.sum(axis=1), np.vecdot(w, w)), weights)
     shape = len(stages), len(arms), -1
@@ -111,14 +113,26 @@ def arm_moments(
     if isinstance(columns, np.ndarray):
         parts = [*blocks(p, n), *pairs.values()]
     described = covariates.runtime.map(describe, parts, size=n * (p + len(pairs)))
-    origin, span, is_binary, means, moments, gaps = (
-        np.concatenate(each, axis=-1) for each in zip(*described, strict=True)
-    )
+    figures = [np.concatenate(each, axis=-1) for each in zip(*described, strict=True)]
+    if covariates is not whole:
+        of_levels = _describe_levels(whole, weights / totals[:, None], shape)
+        figures = [
+            np.append(whole.merged(own[..., :p], more), own[..., p:], axis=-1)
+            for own, more in zip(figures, of_levels, strict=True)
+        ]
+    origin, span, is_binary, means, moments, gaps = figures
     return ArmMoments(
-        [*covariates.encoding.labels, *pairs], arms.names or tuple(map(str, arms.labels)),
+        [*whole.encoding.labels, *pairs], arms.names or tuple(map(str, arms.labels)),
         origin, span, is_binary, means, moments, (totals**2 / sums_of_squares).reshape(shape[:2]),
         gaps if ecdf else None,
     )  # fmt: skip
+
+
+def _describe_levels(covariates: Covariates, shares: Floats, shape: tuple[int, ...]) -> list[Any]:
+    """A level's mean, and its mean square, is its share of the weight."""
+    by_category = [[each.sums(row) for row in shares] for each in covariates.categories]
+    means = np.hstack(by_category).reshape(shape)
+    return [0.0, 1.0, True, means, means, np.ptp(means[:2], axis=1)]
 
 
 def _by_stage_and_arm(members: Bools, *stages: Floats) -> Floats:
@@ -218,6 +232,9 @@ def _pairs(
             f"{setting('products', True)} would list too many pairs of {len(labels)} columns; "
             "use at most 141."
         )
+    if not products:  # a level is its own square
+        covariates = covariates.plain
+        labels, source = covariates.encoding.labels, covariates.encoding.source
     for j, k in combinations_with_replacement(range(len(labels) if squares or products else 0), 2):
         if j == k and squares and len(pd.unique(covariates.values[:, j])) > 2:
             yield f"{labels[j]}²", (j, j)

@@ -1,10 +1,12 @@
 """The overlap check: whether each arm has units like those of the target population."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from nnmatch.diagnostics.strata import with_strata
+from nnmatch.diagnostics.strata import with_categories, with_strata
 from nnmatch.diagnostics.support import Support
 from nnmatch.inputs.arms import Estimand
 from nnmatch.inputs.redundancy import EXAMINED_ROWS
@@ -31,10 +33,10 @@ class OverlapCheck:
     def of(cls, sample: Sample) -> "OverlapCheck":
         drawn, sizes = sample.drawn(EXAMINED_ROWS), sample.arms.sizes.astype(np.float64)
         examined = sample.in_memory(drawn)
-        covariates = with_strata(examined.covariates, examined.strata)
+        covariates = with_strata(examined.covariates.plain, examined.strata)
         supports = {
             arm: Support.assess(
-                covariates,
+                with_categories(covariates, examined, arm),
                 examined.arms.members[arm],
                 sample.runtime,
                 np.array([sizes.sum() - sizes[arm], sizes[arm]]),
@@ -50,7 +52,7 @@ class OverlapCheck:
             (target,) = gathered(self.drawn, target)
         if sample.has_survey_weights:
             # The check examines only some of any equal rows, so they pool their survey weights.
-            cells = np.vstack([sample.covariates.values.T, sample.arms.codes, sample.strata.codes])
+            cells = np.vstack([sample.covariates.compact.T, sample.arms.codes, sample.strata.codes])
             target = mean_over_equal_rows(target, cells.T)
         return {
             arm: each.share(target, self._groups, with_beyond=with_beyond)
@@ -126,30 +128,15 @@ class OverlapCheck:
 
 def one_arm_levels(sample: Sample, estimand: Estimand, target: Floats) -> Notes:
     """Name the categories and 0/1 values that the target has and a reweighted arm lacks."""
-    covariates, arms, in_target = sample.covariates, sample.arms, target > 0
-    columns = np.flatnonzero((covariates.n_distinct <= 2) & covariates.varies)
-    if not len(columns):
-        return ()
-    values = covariates.values.T[columns]
-    span = add_up(Range.of, values)
-    high, high_in_target, n_target = add_up(
-        _high_counts, values, span.high, arms.members, in_target
-    )
-
-    is_level = covariates.encoding.is_level
+    arms, in_target = sample.arms, target > 0
     found: dict[bool, list[str]] = {True: [], False: []}  # by whether it is beyond chance
-    for at, column in enumerate(columns.tolist()):
-        sides = [(_value_name(sample, column, span.high[at], True), high[at], high_in_target[at])]
-        if not is_level[column]:
-            name = _value_name(sample, column, span.low[at], False)
-            sides.append((name, arms.sizes - high[at], n_target - high_in_target[at]))
-        for name, counts, wanted in sides:
-            for arm in estimand.reweighted_arms:
-                if wanted and not counts[arm]:
-                    chance = (1 - arms.sizes[arm] / len(sample)) ** counts.sum()
-                    found[bool(chance < _BY_CHANCE)].append(
-                        f"{name} ({wanted:,} in the target, no {arms.units(arm)})"
-                    )
+    for name, counts, wanted in _levels(sample, in_target):
+        for arm in estimand.reweighted_arms:
+            if wanted and not counts[arm]:
+                chance = (1 - arms.sizes[arm] / len(sample)) ** counts.sum()
+                found[bool(chance < _BY_CHANCE)].append(
+                    f"{name} ({wanted:,} in the target, no {arms.units(arm)})"
+                )
     notes = []
     for category, listed in ((OverlapWarning, found[True]), (None, found[False])):
         if listed:
@@ -160,6 +147,28 @@ def one_arm_levels(sample: Sample, estimand: Estimand, target: Floats) -> Notes:
             )
             notes.append(Note("one-arm levels", text, category, tuple(listed)))
     return tuple(notes)
+
+
+def _levels(sample: Sample, in_target: Bools) -> Iterator[tuple[str, Any, int]]:
+    """Each level's name, its rows in each arm, and those in the target."""
+    covariates, arms = sample.covariates.plain, sample.arms
+    for category in sample.covariates.categories:
+        counts = np.array([category.sums(rows) for rows in (*arms.members, in_target)], np.int64).T
+        for at in np.flatnonzero(counts[:, :-1].min(axis=1) == 0).tolist():
+            yield category.column.labels[at], counts[at, :-1], counts[at, -1]
+    columns = np.flatnonzero((covariates.n_distinct <= 2) & covariates.varies)
+    if not len(columns):
+        return
+    values = covariates.values.T[columns]
+    span = add_up(Range.of, values)
+    high, high_in_target, n_target = add_up(
+        _high_counts, values, span.high, arms.members, in_target
+    )
+    for at, column in enumerate(columns.tolist()):
+        yield _value_name(sample, column, span.high[at], True), high[at], high_in_target[at]
+        if not covariates.encoding.is_level[column]:
+            name = _value_name(sample, column, span.low[at], False)
+            yield name, arms.sizes - high[at], n_target - high_in_target[at]
 
 
 def _high_counts(
@@ -174,7 +183,7 @@ def _high_counts(
 
 
 def _value_name(sample: Sample, column: int, value: float, is_high: bool) -> str:
-    encoding = sample.covariates.encoding
+    encoding = sample.covariates.plain.encoding
     source, label = encoding.columns[encoding.source[column]], encoding.labels[column]
     if source.levels is None:
         return f"{label} = {value:g}"

@@ -12,7 +12,7 @@ from nnmatch.inputs.numerals import TEXT, looks_numeric
 from nnmatch.support.arrays import Floats
 from nnmatch.support.spelling import advice, brief, option, some
 
-MAX_LEVELS = 1000
+MAX_LEVELS = 50_000
 _FEW_LABELS = 10
 _MISSING_LIKE = {"na", "n/a", "nan", "null", "none", "missing", "unknown", ".", "-", "?"}
 _YES_NO = ({"1": True, "0": False}, {"yes": True, "no": False}, {"true": True, "false": False})

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Hashable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -42,6 +42,21 @@ class Summary(NamedTuple):
         return scaled.T
 
 
+@dataclass(frozen=True, eq=False)
+class Category:
+    """A column that is kept as codes."""
+
+    column: Column
+    codes: Ints
+
+    def __len__(self) -> int:
+        return len(self.column.levels or ())
+
+    def sums(self, values: Floats | Bools | None = None) -> Floats:
+        """Each level's total, or with no values its number of rows."""
+        return np.bincount(self.codes, values, len(self)).astype(np.float64, copy=False)
+
+
 @dataclass(frozen=True)
 class Covariates:
     values: Floats  # column-major
@@ -69,6 +84,33 @@ class Covariates:
     @property
     def n_rows(self) -> int:
         return len(self.values)
+
+    @property
+    def categories(self) -> tuple[Category, ...]:
+        """Those that are kept as codes; see `CodedCovariates`."""
+        return ()
+
+    @property
+    def plain(self) -> "Covariates":
+        """All but the `categories`."""
+        return self
+
+    def merged(self, of_plain: Any, of_levels: Any) -> Any:
+        """Figures for the `plain` columns and the `categories`' levels, in the labels' order."""
+        return of_plain
+
+    @property
+    def compact(self) -> Floats:
+        """For telling equal rows: `values`, with a column of codes for each of the `categories`."""
+        return self.values
+
+    @property
+    def basis(self) -> Floats:
+        """The `regressors`, or with `categories` a stand-in that multiplies as they do."""
+        return self.regressors
+
+    def require_columns(self, user: str, *, written: bool = True) -> None:
+        """Refuse a `user` of a column for each level, if that passes a limit."""
 
     @cached_property
     def is_whole(self) -> Bools:

@@ -14,6 +14,7 @@ from nnmatch.support.arrays import Bools, Floats, Ints
 from nnmatch.support.spelling import brief, some
 
 MAX_COLUMNS = 2000
+MAX_CELLS, MAX_LEVEL_CELLS = 10**9, 10**8  # rows times columns, and times those of levels
 MISSING_LEVEL = "(missing)"
 
 
@@ -36,6 +37,21 @@ class Column:
         flag = [] if self.fill is None else [f"{self.name}: {MISSING_LEVEL}"]
         return [str(self.name), *flag]
 
+    def codes(self, field: Field, table: str = "data") -> Ints:
+        """Each row's position among the `levels`."""
+        assert self.levels is not None
+        if MISSING_LEVEL not in self.levels and field.gaps.any():
+            raise unfilled_error(self.name, table, int(field.gaps.sum()), 0)
+        codes, labels = field.levels
+        slots = {level: slot for slot, level in enumerate(self.levels)}
+        if unseen := [label for label in labels if label not in slots]:
+            raise ValueError(
+                f"Column {brief(self.name)} of {table} has {some(unseen)}, which the fit did not "
+                f"see (it saw {some(self.levels)}); recode or leave out those rows."
+            )
+        last = len(self.levels) - 1
+        return np.array([*(slots[label] for label in labels), last], np.int32).take(codes)
+
 
 @dataclass(frozen=True)
 class Encoding:
@@ -51,17 +67,36 @@ class Encoding:
 
         With `fill`, a gap becomes a level of its own, or the column's mean and a flag.
         """
+        return cls.unlimited(samples, categorical, fill).within_limit(
+            sum(each.n_rows for each in samples)
+        )
+
+    @classmethod
+    def unlimited(
+        cls, samples: list[Fields], categorical: Collection[Hashable], fill: bool
+    ) -> "Encoding":
         columns = (
             _learn([sample[name] for sample in samples], name in categorical, fill)
             for name in samples[0].by_name
         )
-        return cls(tuple(columns)).within_limit()
+        return cls(tuple(columns))
 
-    def within_limit(self) -> "Encoding":
+    def fits(self, n_rows: int) -> bool:
+        """Whether its levels can be written out as columns."""
+        n_cells = n_rows * int(self.is_level.sum())
+        return len(self.labels) <= MAX_COLUMNS and n_cells <= MAX_LEVEL_CELLS
+
+    def within_limit(self, n_rows: int = 0) -> "Encoding":
         if len(self.labels) > MAX_COLUMNS:
             raise ValueError(
                 f"The covariates expand to {len(self.labels):,} columns and the limit is "
                 f"{MAX_COLUMNS:,}; use fewer, or group the levels of large categories."
+            )
+        if n_rows * len(self.labels) > MAX_CELLS:
+            raise ValueError(
+                f"The covariates make {n_rows:,} rows by {len(self.labels):,} columns, and the "
+                f"limit in memory is {MAX_CELLS:,} numbers; use fewer columns or rows, group the "
+                "levels of large categories, or run on a Dask cluster."
             )
         return self
 
@@ -121,19 +156,8 @@ def _write_numbers(column: Column, field: Field, out: Floats, table: str) -> Non
 
 
 def _write_levels(column: Column, field: Field, out: Floats, table: str) -> None:
-    assert column.levels is not None
-    if MISSING_LEVEL not in column.levels and field.gaps.any():
-        raise unfilled_error(column.name, table, int(field.gaps.sum()), 0)
-    codes, labels = field.levels
-    slots = {level: slot for slot, level in enumerate(column.levels)}
-    if unseen := [label for label in labels if label not in slots]:
-        raise ValueError(
-            f"Column {brief(column.name)} of {table} has {some(unseen)}, which the fit did not see "
-            f"(it saw {some(column.levels)}); recode or leave out those rows."
-        )
-    last = len(column.levels) - 1
-    slot = np.array([*(slots[label] for label in labels), last], np.int16).take(codes)
-    out[:] = slot == np.arange(last + 1 - len(out), last + 1, dtype=np.int16)[:, None]
+    slots = np.arange(len(column.levels or ()), dtype=np.int32)[-len(out) :]
+    out[:] = column.codes(field, table) == slots[:, None]
 
 
 def _refuse_unfilled(encoding: Encoding, values: Floats, table: str) -> None:

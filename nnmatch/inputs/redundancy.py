@@ -21,6 +21,7 @@ _SPARE_ROWS, _MANY_VALUES, _FIRST_LOOK = 20, 20, 100
 
 def redundancy(covariates: Covariates) -> Notes:
     """A warning for covariates that are constant, and one for those that others determine."""
+    covariates = covariates.plain
     encoding, notes = covariates.encoding, []
     varying = encoding.source[covariates.varies]
     sources = set(varying.tolist())
@@ -44,6 +45,7 @@ def redundancy(covariates: Covariates) -> Notes:
 
 def refuse_copies(covariates: Covariates, values: Floats, what: str) -> None:
     """Adjusting for the treatment or the outcome, in any units, would give a wrong answer."""
+    covariates = covariates.plain
     copies = np.flatnonzero(np.abs(_correlations(covariates, values)) > 1 - 1e-10)
     # In a handful of rows, two columns can be proportional by chance.
     if covariates.n_rows >= 8 and copies.size:
@@ -67,8 +69,11 @@ def leaks(sample: Sample, predictors: Covariates, name: Hashable, outcome: Float
     columns = list(sample.strata.columns) if _is_constant_within(strata, outcome) else []
     for table in tables:
         refuse_copies(table, outcome, f"outcome {brief(name)}")
+        columns += [
+            c.column.name for c in table.categories if _is_constant_within(c.codes, outcome)
+        ]
         if len(outcome) >= _SPARE_ROWS:
-            columns += _in_the_same_order(table, outcome) or _adding_up(table, outcome)
+            columns += _in_the_same_order(table.plain, outcome) or _adding_up(table.plain, outcome)
     if not (found := tuple(dict.fromkeys(columns))):
         return ()
     text = (
@@ -79,6 +84,8 @@ def leaks(sample: Sample, predictors: Covariates, name: Hashable, outcome: Float
 
 
 def _at(rows: Bools, covariates: Covariates) -> Covariates:
+    if covariates.categories:
+        return covariates[rows]
     values = np.ascontiguousarray(gathered(rows, covariates.values.T)[0]).T
     return Covariates(values, covariates.encoding, covariates.runtime)
 

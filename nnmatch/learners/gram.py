@@ -1,5 +1,8 @@
 """Weighted cross-products of a long matrix's columns."""
 
+from collections.abc import Callable, Sequence
+from typing import Any
+
 import numpy as np
 
 from nnmatch.support.arrays import Floats
@@ -14,6 +17,8 @@ def gram_matrix(
     basis: Floats, weights: Floats, runtime: Runtime, origin: Floats | None = None
 ) -> Floats:
     """The sum over rows of the weight times the outer product of (row - origin) with itself."""
+    if not isinstance(basis, np.ndarray):
+        return basis.gram(weights, origin)
     basis = np.asfortranarray(basis)
     parts = runtime.totals(
         lambda rows: [part_of_gram(basis, rows, weights[rows], origin)], *basis.shape
@@ -21,10 +26,27 @@ def gram_matrix(
     return parts[0]  # type: ignore[no-any-return]
 
 
+def covariance(basis: Floats, weights: Floats, runtime: Runtime) -> Floats:
+    """Of the columns after the first, which is an intercept."""
+    moments = gram_matrix(basis, weights, runtime) / weights.sum()
+    return moments[1:, 1:] - np.outer(moments[0, 1:], moments[0, 1:])  # type: ignore[no-any-return]
+
+
+def totals_over(
+    basis: Floats, function: Callable[[slice], Sequence[Any]], runtime: Runtime
+) -> Sequence[Any]:
+    """Sums over blocks of rows. Levels that are kept as codes are added up all at once."""
+    if isinstance(basis, np.ndarray):
+        return runtime.totals(function, *basis.shape)
+    return function(slice(0, len(basis)))
+
+
 def part_of_gram(
     basis: Floats, rows: slice, weights: Floats, origin: Floats | None = None
 ) -> Floats:
     """For some rows of a column-major basis, and their weights."""
+    if not isinstance(basis, np.ndarray):
+        return basis[rows].gram(weights, origin)
     p = basis.shape[1]
     origin = np.zeros(p) if origin is None else origin
     if p > _NARROW:

@@ -61,7 +61,7 @@ class Projection:
 
 def _squared_norms(basis: Floats, root: Floats, runtime: Runtime) -> Floats:
     def norms(rows: slice) -> Floats:
-        turned = root.T @ basis[rows].T
+        turned = (basis[rows] @ root).T
         return np.einsum("ji,ji->i", turned, turned)  # type: ignore[no-any-return]
 
     return np.concatenate(runtime.over_rows(norms, *basis.shape))

@@ -1,6 +1,6 @@
 """Outcome models: each arm's mean at every row."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -11,6 +11,7 @@ from nnmatch.inputs.covariates import Covariates
 from nnmatch.inputs.outcome import Outcome
 from nnmatch.inputs.sample import Sample
 from nnmatch.learners.canonical import Arrangement, canonical_order
+from nnmatch.learners.fixed_effects import FixedEffects
 from nnmatch.learners.folds import N_FOLDS, deal_folds
 from nnmatch.learners.least_squares import Projection, polynomial
 from nnmatch.learners.strata import has_unseen_strata, stratum_levels, stratum_means, within_strata
@@ -34,6 +35,7 @@ class OutcomeFit:
     folds: Ints | None = None  # those of the cross-fitted estimator
     held_out: Floats | None = None  # residuals before the last step, if they are out of sample
     notes: Notes = ()
+    fixed_effects: FixedEffects | None = None  # a linear step that the arms share
     derived: dict[Hashable, Any] = field(default_factory=dict, init=False)
 
     def restored(self, residuals: Floats, arms: tuple[int, ...], runtime: Runtime) -> Floats:
@@ -64,6 +66,8 @@ def fit_outcome(
         return OutcomeFit("none", np.float64(0) * sample.arms.members)
     weights = (sample.survey if weights is None else weights) * outcome.observed
     fit = partial(_fit, model, sample, weights=weights, needed=needed, cross_fit=cross_fit)
+    if model == "auto" and outcome.predictors.categories:
+        return _with_fixed_effects(fit, sample, outcome, weights)
     if not has_unseen_strata(sample, outcome):
         return fit(outcome)
     if model == "auto":
@@ -83,6 +87,35 @@ def fit_outcome(
         )
         return replace(fit(outcome), notes=(Note("unseen strata", text),))
     return replace(found, description=f"{found.description}; a level for each exact stratum")
+
+
+def _with_fixed_effects(
+    fit: Callable[[Outcome], OutcomeFit], sample: Sample, outcome: Outcome, weights: Floats
+) -> OutcomeFit:
+    """The model of the other columns is fitted to what the large categories' levels leave."""
+    predictors, strata = outcome.predictors, sample.strata
+    words = ["a level for each " + ", ".join(str(c.column.name) for c in predictors.categories)]
+    more = []
+    if has_unseen_strata(sample, outcome):
+        words.append("a level for each exact stratum")
+        more.append((strata.codes, strata.count))
+    effects = FixedEffects.of(sample, predictors, weights, more)
+
+    def beside(levels: Floats) -> OutcomeFit:
+        values = (outcome.values - levels) * outcome.observed
+        return fit(replace(outcome, values=values, predictors=predictors.plain))
+
+    # The first levels hold their rows' share of any curve, so they are found again without it.
+    curves = sample.arms.own(beside(effects.levels(outcome.values)).means) / effects.share_left
+    levels = effects.levels(outcome.values - curves)
+    found = beside(levels)
+    return replace(
+        found,
+        description="; ".join([found.description, *words]),
+        means=found.means + levels,
+        held_out=None if found.held_out is None else effects.restored(found.held_out),
+        fixed_effects=effects,
+    )
 
 
 def _fit(
@@ -224,9 +257,10 @@ def _least_squares(
     within_strata: bool,
     weights: Floats,
 ) -> OutcomeFit:
-    basis = outcome.predictors.regressors
     if model == "quadratic":
         basis = per_row(polynomial, outcome.predictors.standardized, 2)
+    else:
+        basis = outcome.predictors.regressors if within_strata else outcome.predictors.basis
     n_rows = sample.arms.count(weights > 0).by_arm
     means, projections = [], {}
     for arm in range(len(sample.arms)):
@@ -252,7 +286,8 @@ def _least_squares(
                     f"for the {n_rows[arm]} {sample.arms.units(arm, 'rows')} it is fitted on; use "
                     f"{setting('outcome_model', 'auto')}, or adjust for fewer columns."
                 )
-            projection = Projection.onto(columns[:, :1], own, sample.runtime)
+            intercept = outcome.predictors.plain.regressors[:, :1]
+            projection = Projection.onto(intercept, own, sample.runtime)
         projections[arm] = projection
         means.append(level + projection.predict(y - level))
     return OutcomeFit(model, stored(per_row(lambda *arms: np.array(arms), *means)), projections)

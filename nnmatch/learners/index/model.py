@@ -30,7 +30,7 @@ class IndexFit:
 
     def index_at(self, coefficients: Floats) -> Floats:
         """Given coefficients, or several rows of them."""
-        return coefficients @ self.mixing.T @ self.covariates.regressors.T
+        return (self.covariates.basis @ (self.mixing @ coefficients.T)).T
 
     @cached_property
     def inverse_information(self) -> Floats:
@@ -45,7 +45,7 @@ class IndexFit:
 
     def influence(self, sensitivity: Floats) -> Floats:
         """Each row's effect, through the fit, on a number with these slopes in the index."""
-        slopes = sensitivity @ self.covariates.regressors @ self.mixing
+        slopes = sensitivity @ self.covariates.basis @ self.mixing
         moves = -(slopes.ravel() @ self.inverse_information).reshape(slopes.shape)
         effects = self.index_at(moves) * self.gradient
         return effects if effects.ndim == 1 else effects.sum(axis=0)
@@ -61,7 +61,7 @@ def fit_index(
     covariates: Covariates, loss: Loss, runtime: Runtime, intercept: float = 0.0
 ) -> IndexFit:
     """`intercept` is a first guess."""
-    basis, mixing = covariates.regressors, mixing_of(covariates)
+    basis, mixing = covariates.basis, mixing_of(covariates)
     n, p = basis.shape
     fit = converged(descend(basis, loss, intercept * mixing[0], runtime, mixing=mixing), n)
     (gradient, curvature), slopes = np.empty((2, n)), mixing @ fit.coefficients

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import log_softmax
 
 from nnmatch.inputs.covariates import Covariates
-from nnmatch.learners.gram import part_of_gram
+from nnmatch.learners.gram import part_of_gram, totals_over
 from nnmatch.learners.index.model import IndexFit, converged, mixing_of
 from nnmatch.learners.index.newton import Iterate, iterates
 from nnmatch.support.arrays import Bools, Floats
@@ -14,14 +14,14 @@ from nnmatch.support.arrays import Bools, Floats
 
 def fit_multinomial(covariates: Covariates, members: Bools, weights: Floats) -> IndexFit:
     """Unpenalised maximum likelihood. `members` has shape (arms, rows)."""
-    basis, mixing, n_indices = covariates.regressors, mixing_of(covariates), len(members) - 1
+    basis, mixing, n_indices = covariates.basis, mixing_of(covariates), len(members) - 1
     all_mixing = np.kron(np.eye(n_indices), mixing)
 
     def at(coefficients: Floats) -> Iterate:
         slopes = coefficients.reshape(n_indices, -1) @ mixing.T
 
         def sums(rows: slice) -> tuple[float, Floats, Floats]:
-            log_chances = _log_chances(slopes @ basis[rows].T)
+            log_chances = _log_chances((basis[rows] @ slopes.T).T)
             chances, weight = np.exp(log_chances[1:]), weights[rows]
             information = np.empty((n_indices, basis.shape[1]) * 2)
             for j, k in combinations_with_replacement(range(n_indices), 2):
@@ -32,7 +32,7 @@ def fit_multinomial(covariates: Covariates, members: Bools, weights: Floats) -> 
             loss = -np.sum(weight * members[:, rows] * log_chances)
             return loss, (weight * (chances - members[1:, rows])) @ basis[rows], information
 
-        loss, gradient, information = covariates.runtime.totals(sums, *basis.shape)
+        loss, gradient, information = totals_over(basis, sums, covariates.runtime)
         information = all_mixing.T @ information.reshape(len(all_mixing), -1) @ all_mixing
         return Iterate.of(coefficients, loss, gradient.ravel() @ all_mixing, information)
 
@@ -40,7 +40,7 @@ def fit_multinomial(covariates: Covariates, members: Bools, weights: Floats) -> 
     start = np.outer(np.log(totals[1:] / totals[0]), mixing[0])
     fit = converged(iterates(at, start.ravel(), len(basis)), len(basis))
     coefficients = fit.coefficients.reshape(start.shape)
-    chances = chances_at(coefficients @ mixing.T @ basis.T)[1:]
+    chances = chances_at((basis @ (mixing @ coefficients.T)).T)[1:]
     gradient, curvature = weights * (chances - members[1:]), weights * chances * (1 - chances)
     imbalance = fit.gradient / len(basis)
     return IndexFit(

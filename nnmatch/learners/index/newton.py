@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from nnmatch.learners.gram import part_of_gram
+from nnmatch.learners.gram import part_of_gram, totals_over
 from nnmatch.support.arrays import Floats
 from nnmatch.support.runtime import Runtime
 
@@ -50,7 +50,7 @@ def descend(
             value, slope, curvature = loss(basis[rows] @ slopes, rows)
             return value.sum(), slope @ basis[rows], part_of_gram(basis, rows, curvature)
 
-        value, gradient, information = runtime.totals(add_up, *basis.shape)
+        value, gradient, information = totals_over(basis, add_up, runtime)
         if mixing is not None:
             gradient, information = gradient @ mixing, mixing.T @ information @ mixing
         if penalty is not None:
@@ -62,11 +62,13 @@ def descend(
     return iterates(at, start, len(basis))
 
 
-def iterates(at: Callable[[Floats], Iterate], start: Floats, n_rows: int) -> Iterator[Iterate]:
-    """Newton's steps on any convex loss, which `at` evaluates."""
+def iterates(
+    at: Callable[[Floats], Iterate], start: Floats, n_rows: int, scale: float = 1.0
+) -> Iterator[Iterate]:
+    """Newton's steps on any convex loss, which `at` evaluates. `scale` is a short step's length."""
 
     # Where the loss is flat a full step is huge, so steps start short and lengthen as they succeed.
-    here, reach = at(start), 4.0
+    here, reach = at(start), 4.0 * scale
     for _ in range(_MOST_STEPS):
         yield here
         length = float(np.sqrt(here.step @ here.step)) or reach

@@ -125,7 +125,10 @@ def _probit_loss(label: Floats, weights: Floats) -> Loss:
 
 def _exact_index(covariates: Covariates, coefficients: Floats, runtime: Runtime) -> Floats:
     """Column by column, which unlike BLAS gives equal rows equal scores to the last bit."""
-    scaled, slopes = covariates.standardized, covariates.whitening @ coefficients[1:]
+    slopes = covariates.whitening @ coefficients[1:]
+    if not isinstance(basis := covariates.basis, np.ndarray):
+        return basis.exactly_times(np.append(coefficients[0], slopes))
+    scaled = covariates.standardized
     parts = runtime.over_rows(lambda rows: (scaled[rows] * slopes).sum(axis=1), *scaled.shape)
     return np.concatenate(parts) + coefficients[0]  # type: ignore[no-any-return]
 
