@@ -87,6 +87,8 @@ def run_imputed(
         return [analysed(study.rows.table, (note,))]
     time = [] if effect.person_time is None else [effect.person_time]
     names, notes = _modelled_columns(study, [*chain(*given.values()), *outcomes, *time])
+    predictors = study.covariates(list(dict.fromkeys(roles.covariates + effect.adjust)))
+    predictors.require_columns(setting("missing", "impute"))
     clusters = read_clusters(study, effect.cluster) if effect.cluster else None
     _check_gaps(study, gaps, names, clusters)
     notes = (*_imputed_notes(study, gaps, count), *notes)

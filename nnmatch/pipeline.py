@@ -41,7 +41,13 @@ from nnmatch.inputs.study import Roles, Study, read_study
 from nnmatch.inputs.tables import is_distributed, snapshot
 from nnmatch.learners.index.propensity import Propensity
 from nnmatch.learners.outcome import OutcomeFit
-from nnmatch.refusals import check_combination, refuse_on_cluster, refuse_outcome_in_design
+from nnmatch.refusals import (
+    check_combination,
+    refuse_on_cluster,
+    refuse_outcome_in_design,
+    refuse_wide_design,
+    refuse_wide_model,
+)
 from nnmatch.support.blocks import add_up
 from nnmatch.support.errors import CovariateWarning
 from nnmatch.support.notes import Note, Notes
@@ -219,6 +225,7 @@ def follow(
 @shows_progress("selecting rows")
 def select(whole: Study, options: DesignOptions, cache: Cache) -> Study:
     """The rows that are left after trimming, in the exact strata that have partners."""
+    refuse_wide_design(whole.sample.covariates, options)
     study, estimand = whole, _estimand(whole, options)
     for role, names in options.columns.items():
         study = study.with_complete(role, names)
@@ -340,6 +347,7 @@ def checked_outcome(study: Study, name: Hashable, effect: EffectOptions, shared:
     sample = study.sample
     outcome = shared.get(("outcome", sample, name), lambda: read_outcome(study, name, effect))
     check_scale(effect.scale, outcome, effect)
+    refuse_wide_model(outcome, effect)
     if effect.variance == "abadie-imbens" and outcome.clusters is not None:
         text = (
             f"The rows are copies of {outcome.clusters.count:,} units, which "

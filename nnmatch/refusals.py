@@ -5,9 +5,11 @@ from dataclasses import fields
 from typing import Any, NamedTuple
 
 from nnmatch.designs.calipers import LOGIT
-from nnmatch.designs.options import MATCHING, DesignOptions
+from nnmatch.designs.options import MATCHING, SCORES, DesignOptions
 from nnmatch.designs.registry import SCHEMES, scheme_of, uses_propensity_model
-from nnmatch.estimation.options import EffectOptions
+from nnmatch.estimation.options import DEFAULT_MODEL, EffectOptions
+from nnmatch.inputs.covariates import Covariates
+from nnmatch.inputs.outcome import Outcome
 from nnmatch.inputs.study import Roles
 from nnmatch.neighbors.metric import POOLED
 from nnmatch.support.spelling import option, setting, some
@@ -83,6 +85,37 @@ def refuse_outcome_in_design(design: DesignOptions, outcomes: Sequence[Hashable]
             raise ValueError(
                 f"The outcome {some(used)} is also named in {option(role)}; remove it there."
             )
+
+
+def refuse_wide_design(covariates: Covariates, design: DesignOptions) -> None:
+    """Before any work: the options that need more columns of levels than the limits allow."""
+    require, scheme = covariates.require_columns, setting("scheme", design.scheme)
+    if design.metric not in ("auto", *SCORES):
+        require(setting("metric", design.metric))
+    if scheme_of(design).forms_sets:
+        is_greedy = design.method == "nearest"
+        require(setting("replace", False) if is_greedy else setting("method", design.method))
+    if design.scheme in ("entropy", "cbps", "deep"):
+        require(scheme, written=design.scheme == "deep")
+    if uses_propensity_model(design) and design.propensity is None and design.formula is None:
+        user = "The propensity model"
+        if design.scheme in ("ipw", "overlap"):
+            user = scheme
+        elif design.metric in SCORES:
+            user = setting("metric", design.metric)
+        elif design.trim is not None:
+            user = setting("trim", design.trim)
+        require(user, written=not isinstance(design.propensity_model, str))
+
+
+def refuse_wide_model(outcome: Outcome, effect: EffectOptions) -> None:
+    model = effect.outcome_model
+    if model not in (DEFAULT_MODEL, "auto", None):
+        name = setting("outcome_model", model) if isinstance(model, str) else "Your outcome model"
+        outcome.predictors.require_columns(name, written=model not in ("linear", "matched-linear"))
+    if outcome.response_predictors is not None:
+        name = setting("missing_outcome", "weight")
+        outcome.response_predictors.require_columns(name, written=False)
 
 
 def foreign_options(design: DesignOptions, roles: Roles | None = None) -> dict[str, Any]:

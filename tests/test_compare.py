@@ -63,12 +63,12 @@ def test_no_row_is_confounded_by_the_exact_columns(data, covariates):
 
 
 def test_too_many_exact_levels_fail_only_the_weighting_rows():
-    table = pd.DataFrame(np.random.default_rng(0).normal(size=(4400, 2)), columns=["x", "y"])
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(8400, 2)), columns=["x", "y"])
     table = table.assign(d=table.index % 2, family=table.index // 4)
     options = {"treatment": "d", "covariates": ["x"], "exact": "family"}
     errors = nnmatch.compare(table, schemes=["matching", "ipw"], **options).to_frame().error
     assert pd.isna(errors["matching"])
-    assert "'family' as a category, which has 1,100 levels" in errors["ipw"]
+    assert "each of the 2,100 levels of 'family'" in errors["ipw"]
 
 
 @pytest.mark.parametrize(

@@ -50,7 +50,7 @@ def study(n=1500, seed=0, step=None):
     frame["region"] = rng.choice(["north", "south", "east"], n)
     frame["kind"] = pd.Categorical(rng.choice(["v", "u"], n), ["v", "u", "unused"])
     frame["y"] = x[:, 0] + x[:, 1] ** 2 + frame["t"] * (1 + x[:, 2]) + rng.normal(size=n)
-    return frame
+    return frame.assign(e=x[:, 0] * x[:, 2])
 
 
 def assert_close(facts, expected, name=None):
@@ -95,6 +95,7 @@ def agree(frame, partitions=3, cells=2, **options):
     ("step", "partitions", "cells", "options"),
     [
         (None, 1, 1, {"n_matches": 4}),
+        (0.1, 3, 4, {"metric": "auto", "covariates": ["a", "b", "c", "region", "kind", "e"]}),
         (None, 5, 7, {"estimand": "ATT", "outcome_model": "quadratic", "metric": "mahalanobis"}),
         (0.1, 3, 12, {"estimand": "ATC", "variance": "influence", "metric": "euclidean"}),
         (0.7, 7, 5, {"n_matches": 3, "outcome_model": "quadratic"}),

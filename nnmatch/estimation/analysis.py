@@ -184,7 +184,7 @@ def analyse(
         covariance=covariance,
         influence=influence,
         weights=scores.weights,
-        implied=scores.implied if fit.projections else None,
+        implied=scores.corrected(arms) if fit.projections else None,
         totals=scores.totals,
         residuals=scores.residuals,
         model=f"linear in {options.formula.text}" if options.formula else fit.description,

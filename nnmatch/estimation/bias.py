@@ -1,10 +1,13 @@
 """The bias that is left when no outcome model corrects for the imbalance."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from nnmatch.designs.base import Weighting
 from nnmatch.estimation.analysis import Analysis
 from nnmatch.inputs.sample import Sample
+from nnmatch.learners.fixed_effects import with_levels_as_column
 from nnmatch.learners.least_squares import Projection
 from nnmatch.support.arrays import Floats
 from nnmatch.support.blocks import add_up, dot, per_row
@@ -19,7 +22,8 @@ _CLIP = 4.0  # standard deviations; the square of a farther value would decide i
 
 def uncorrected_bias(sample: Sample, weighting: Weighting, analysis: Analysis) -> Notes:
     """Warn if a simple model, of lines and (given rows enough) squares, would move the estimate."""
-    arms, outcome, covariates = sample.arms, analysis.outcome, sample.covariates
+    arms, outcome = sample.arms, analysis.outcome
+    covariates = with_levels_as_column(sample, replace(outcome, predictors=sample.covariates))
     n_columns, basis = int(covariates.varies.sum()), covariates.regressors
     fewest = min(arms.count(outcome.observed).by_arm)
     if not n_columns or fewest < 2 * (1 + n_columns):

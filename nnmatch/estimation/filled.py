@@ -22,7 +22,7 @@ def filled_confounders(analysis: Analysis, survey: Floats) -> Notes:
 
     The rows with gaps would need as much adjustment as the others, and get none.
     """
-    outcome, arms, predictors = analysis.outcome, analysis.arms, analysis.outcome.predictors
+    outcome, arms, predictors = analysis.outcome, analysis.arms, analysis.outcome.predictors.plain
     filled = [
         (at, column.name)
         for at, column in enumerate(predictors.encoding.columns)

@@ -27,6 +27,13 @@ class Scores:
     residuals: Floats  # R, from the row's own arm
     modelled: Floats  # g (mu - mean); shape (arms, rows)
     influence: Floats  # shape (arms, rows): they add up to the error of each mean
+    shared: Floats | None = None  # that shape: the weight that levels common to the arms move
+
+    def corrected(self, arms: Arms) -> Floats:
+        """The implied weights. With two arms, their difference can take in the `shared` too."""
+        if self.shared is None or len(arms) > 2:
+            return self.implied
+        return self.implied + (self.shared[1] - self.shared[0]) * (2 * arms.codes - 1)  # type: ignore[no-any-return]
 
 
 class _Sums(NamedTuple):
@@ -78,9 +85,11 @@ def score(
             if part.target_slope is not None:
                 sensitivity += modelled[arm] * part.target_slope
             influence[arm] += part.fit.influence(sensitivity)
-    plain_means = sums.outcomes / sums.weights
+    plain_means, shared = sums.outcomes / sums.weights, None
+    if fit.fixed_effects is not None:
+        shared = np.array([fit.fixed_effects.moved(target - own * implied) for own in arms.members])
     return Scores(
-        means, plain_means, totals, target, weights, implied, residuals, modelled, influence
+        means, plain_means, totals, target, weights, implied, residuals, modelled, influence, shared
     )
 
 

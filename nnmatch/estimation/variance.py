@@ -16,6 +16,7 @@ from nnmatch.estimation.set_variance import set_covariance, with_fitted_score
 from nnmatch.inputs.arms import Arms, Estimand
 from nnmatch.inputs.outcome import Outcome
 from nnmatch.inputs.sample import Groups, Sample
+from nnmatch.learners.fixed_effects import with_levels_as_column
 from nnmatch.learners.outcome import OutcomeFit, fit_outcome
 from nnmatch.support.arrays import Floats
 from nnmatch.support.blocks import add_up, group_sums, look_up, per_row, stored
@@ -55,6 +56,17 @@ def is_within_sets(weighting: Weighting, options: EffectOptions, is_complete: bo
 
 def arm_influence(scored: Scored) -> Floats:
     """Shape (arms, rows): they add up to the error of each arm's mean."""
+    influence, fit, scores = _within_arms(scored), scored.fit, scored.scores
+    if fit.fixed_effects is None or scored.options.variance == "influence":
+        return influence
+    # Levels that the arms share move weight onto the rows of every arm.
+    residuals = fit.held_out
+    if residuals is None:
+        residuals = fit.fixed_effects.restored(scores.residuals)
+    return influence + scores.shared * residuals  # type: ignore[operator]
+
+
+def _within_arms(scored: Scored) -> Floats:
     sample, _, weighting, outcome, options, fit, scores = scored
     members = sample.arms.members
     if options.variance == "influence" or options.cross_fit:
@@ -63,7 +75,8 @@ def arm_influence(scored: Scored) -> Floats:
     if options.outcome_model is None and (weighting.matches or weighting.sets):
         # Matching removes the covariates' share of the outcome even when no model is fitted.
         # A linear fit stands in for that share.
-        linear = fit_outcome("linear", sample, outcome, with_strata=False)
+        lines = replace(outcome, predictors=with_levels_as_column(sample, outcome))
+        linear = fit_outcome("linear", sample, lines, with_strata=False)
         own = weighting.weights / add_up(np.sum, weighting.target)
         levels = scores.means[:, None] if not outcome.is_complete else 0.0
         return scores.influence + (scores.target - members * own) * (linear.means - levels)  # type: ignore[no-any-return]

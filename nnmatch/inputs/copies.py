@@ -42,8 +42,9 @@ def _units(sample: Sample, outcome: Floats) -> Ints | None:
     if not _repeats(outcome):
         return None
     arm = sample.arms.codes * sample.strata.count + sample.strata.codes
-    finest_first = np.argsort(-sample.covariates.n_distinct, kind="stable")
-    columns = [sample.covariates.values[:, column] for column in finest_first]
+    plain, categories = sample.covariates.plain, sample.covariates.categories
+    columns = [plain.values[:, at] for at in np.argsort(-plain.n_distinct, kind="stable")]
+    columns += [each.codes.astype(np.float64) for each in categories]
     if columns and not _repeats(columns[0]):
         return None
     units = _stacked(_refined(arm, outcome), columns)

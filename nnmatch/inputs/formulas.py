@@ -106,7 +106,9 @@ def _columns_of(term: Any) -> set[str]:
 
 def _variable(study: Study, name: Hashable) -> Any:
     """Numbers, or a category of the levels that occur; checked as any covariate is."""
-    field, (column,) = study.rows.field(name), study.covariates([name]).encoding.columns
+    field, covariates = study.rows.field(name), study.covariates([name])
+    covariates.require_columns("A formula")
+    (column,) = covariates.encoding.columns
     if column.levels is None:
         return field.numbers
     codes, labels = field.levels

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from nnmatch.inputs.arms import level_of
-from nnmatch.inputs.columns import MAX_LEVELS, measurements, yes_or_no
+from nnmatch.inputs.columns import measurements, yes_or_no
 from nnmatch.inputs.copies import copied_rows
 from nnmatch.inputs.covariates import Covariates
+from nnmatch.inputs.encoding import MAX_COLUMNS
 from nnmatch.inputs.formulas import Formula
 from nnmatch.inputs.gaps import describe_gaps, unfilled_gaps
 from nnmatch.inputs.redundancy import leaks, redundancy
@@ -275,7 +276,7 @@ def _predictors(study: Study, adjust: tuple[Hashable, ...]) -> tuple[Covariates,
 
 def all_predictors(study: Study, adjust: tuple[Hashable, ...]) -> tuple[Covariates, Notes]:
     """Every column that the study adjusts for, but no `exact` one with too many levels to fit."""
-    most_levels = min(len(study.sample) // _ROWS_PER_LEVEL, MAX_LEVELS - 1)
+    most_levels = min(len(study.sample) // _ROWS_PER_LEVEL, MAX_COLUMNS // 2 - 1)
     given = tuple(dict.fromkeys(study.roles.covariates + adjust))
     exact = [name for name in study.roles.exact if name not in given]
     usable = tuple(name for name in exact if len(study.rows.levels(name)[1]) <= most_levels)

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from nnmatch.inputs.coded import read_covariates
 from nnmatch.inputs.covariates import Covariates
 from nnmatch.inputs.fields import Field, Fields
 from nnmatch.inputs.sample import Groups
@@ -90,7 +91,7 @@ class Rows:
     def covariates(
         self, names: Sequence[Hashable], categorical: Collection[Hashable], fill: bool
     ) -> Covariates:
-        return Covariates.read(self.fields(names), self.runtime, categorical, fill)
+        return read_covariates(self.fields(names), self.runtime, categorical, fill)
 
     def lottery(self) -> Floats | None:
         return None

@@ -1,6 +1,6 @@
 """Distances between rows, as a linear map to coordinates where the distance is Euclidean."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -30,7 +30,8 @@ class Metric:
         if name == "rank":
             ordered = np.flatnonzero(~covariates.encoding.is_level)
             sorted_columns = {int(j): np.sort(covariates.values[:, j]) for j in ordered}
-            covariates = replace(covariates, values=_ranks(covariates.values, sorted_columns))
+            ranks = _ranks(covariates.values, sorted_columns)
+            covariates = Covariates(ranks, covariates.encoding, covariates.runtime)
         return cls(
             covariates.center, _matrix(name, covariates, arms), covariates.is_whole, sorted_columns
         )
