@@ -51,6 +51,7 @@ nav:
   - docs/tutorial.md
   - docs/choosing.md
   - Tasks:
+      - docs/default-design.md
       - docs/matching.md
       - docs/arms-and-outcomes.md
       - docs/survival.md
