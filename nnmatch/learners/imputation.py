@@ -118,7 +118,7 @@ def _match_predictions(
     low, high = (mass[theirs[order].searchsorted(own, side)] for side in ("left", "right"))
     width = np.minimum(np.maximum(high - low, _DONORS), mass[-1])
     start = np.clip((low + high - width) / 2, 0, mass[-1] - width)
-    return order[mass[1:-1].searchsorted(start + width * random.random(len(own)))]
+    return order[mass[1:-1].searchsorted(start + width * random.random(len(own)))]  # type: ignore[no-any-return]
 
 
 def _draw_levels(
@@ -154,7 +154,7 @@ def _terms(variable: Variable) -> Floats:
     if not variable.is_category:
         return _standardized(variable.values)[:, None]
     codes, levels = pd.factorize(variable.values)
-    return 1.0 * (codes[:, None] == np.arange(len(levels) if len(levels) > 2 else 1))  # type: ignore[no-any-return]
+    return 1.0 * (codes[:, None] == np.arange(len(levels) if len(levels) > 2 else 1))
 
 
 def _with_square(variable: Variable, terms: Floats) -> Floats:
