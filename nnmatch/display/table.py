@@ -24,7 +24,10 @@ _ROWS_OF_COLUMNS = (
     "column",
     "confounder",
 )  # row labels that name the user's columns
-_ESTIMATES = ("estimate", "std_error", "conf_low", "conf_high", "low", "high", "weights_alone")
+_ESTIMATES = (
+    "estimate", "std_error", "conf_low", "conf_high", "band_low", "band_high", "low", "high",
+    "weights_alone",
+)  # fmt: skip
 _PLACES: dict[Hashable, int] = {
     "max_smd": 3,
     "cf_y": 3,
