@@ -146,7 +146,7 @@ def _penalty(basis: Floats) -> Floats:
 def _standardized(values: Floats) -> Floats:
     centred = values - np.nanmean(values)
     centred /= np.nanmax(np.abs(centred)) or 1  # keeps the squares within range
-    return centred / (np.nanstd(centred) or 1)  # type: ignore[no-any-return]
+    return centred / (np.nanstd(centred) or 1)
 
 
 def _terms(variable: Variable) -> Floats:
@@ -154,7 +154,7 @@ def _terms(variable: Variable) -> Floats:
     if not variable.is_category:
         return _standardized(variable.values)[:, None]
     codes, levels = pd.factorize(variable.values)
-    return 1.0 * (codes[:, None] == np.arange(len(levels) if len(levels) > 2 else 1))
+    return 1.0 * (codes[:, None] == np.arange(len(levels) if len(levels) > 2 else 1))  # type: ignore[no-any-return]
 
 
 def _with_square(variable: Variable, terms: Floats) -> Floats:
