@@ -118,7 +118,7 @@ def _match_predictions(
     low, high = (mass[theirs[order].searchsorted(own, side)] for side in ("left", "right"))
     width = np.minimum(np.maximum(high - low, _DONORS), mass[-1])
     start = np.clip((low + high - width) / 2, 0, mass[-1] - width)
-    return order[mass[1:-1].searchsorted(start + width * random.random(len(own)))]
+    return order[mass[1:-1].searchsorted(start + width * random.random(len(own)))]  # type: ignore[no-any-return]
 
 
 def _draw_levels(
@@ -146,7 +146,7 @@ def _penalty(basis: Floats) -> Floats:
 def _standardized(values: Floats) -> Floats:
     centred = values - np.nanmean(values)
     centred /= np.nanmax(np.abs(centred)) or 1  # keeps the squares within range
-    return centred / (np.nanstd(centred) or 1)  # type: ignore[no-any-return]
+    return centred / (np.nanstd(centred) or 1)
 
 
 def _terms(variable: Variable) -> Floats:
