@@ -91,7 +91,7 @@ def million(options):
 def accuracy(options):
     """The root mean squared error of the risk difference, over both times."""
     rows = {}
-    for case in ("Cox is right", "non-linear"):
+    for case in options.cases:
         truth = Truth(case)
         differences = [np.diff(truth.risks(at))[0] for at in TIMES]
         tables = [study(case, options.rows, run).assign(run=run) for run in range(options.runs)]
@@ -114,6 +114,7 @@ def main():
     parser.add_argument("parts", nargs="*", default=["speed"])
     parser.add_argument("--runs", type=int, default=100)
     parser.add_argument("--rows", type=int, default=2000)
+    parser.add_argument("--cases", nargs="+", default=["Cox is right", "non-linear"])
     parser.add_argument("--rscript", default="Rscript")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
