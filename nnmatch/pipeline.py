@@ -180,7 +180,7 @@ def run(
         model_of = partial(_model, study.sample, estimand, effect, shared)
 
         search: Search = Matches.by_metric
-        if study.sample.is_on_cluster:
+        if study.sample.is_on_cluster and scheme_of(options).reuses_rows:
             from nnmatch.distributed.matches import search_carrying
 
             model_of = partial(_model, study.sample, estimand, effect, Cache())

@@ -68,7 +68,8 @@ def assert_close(facts, expected, name=None):
 
 def agree(frame, partitions=3, cells=2, **options):
     """Estimate both ways, compare everything that both report, and return the cluster's result."""
-    options = ROLES | {"outcome_model": "linear", "metric": "standardized"} | options
+    metric = {} if "scheme" in options else {"metric": "standardized"}
+    options = ROLES | {"outcome_model": "linear"} | metric | options
     data = (
         dd.from_pandas(frame, partitions, sort=False) if isinstance(partitions, int) else partitions
     )
@@ -345,3 +346,16 @@ def test_weights_land_on_their_rows_however_dask_fuses_partitions(client, tmp_pa
         whole = data.assign(weight=weights)
         for found in (whole.compute(), whole[["y", "weight"]].compute()):
             assert np.allclose(found["weight"], expected[found["y"]])
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"scheme": "ipw", "estimand": "ATT", "propensity_model": "probit", "cluster": "site"},
+        {"scheme": "overlap", "treatment": "region", "reference": "north", "outcome_model": None},
+        {"scheme": "entropy", "sample_weight": "survey"},
+    ],
+)
+def test_weighting_schemes(client, options):
+    frame = study(600).assign(site=lambda f: f.index % 50, survey=lambda f: 1 + f.index % 3)
+    agree(frame, **options)

@@ -6,6 +6,7 @@ from nnmatch.designs.base import Estimated, Request, Weighting
 from nnmatch.learners.index.model import IndexFit, fit_index
 from nnmatch.learners.index.newton import Loss, bounded_exp
 from nnmatch.support.arrays import Floats
+from nnmatch.support.blocks import per_row, total
 from nnmatch.support.errors import FitError
 from nnmatch.support.spelling import option, some
 
@@ -17,16 +18,17 @@ def entropy(request: Request) -> Weighting:
     for arm in request.estimand.reweighted_arms:
         members = sample.arms.members[arm]
         base = sample.survey * members
-        fit = solve_balance(request, dual_loss(base * (target.sum() / base.sum()), target))
-        weights = np.where(members, fit.curvature, weights)
-        estimated.append(Estimated(fit, members.astype(np.float64)))
+        loss = per_row(dual_loss, base * (total(target) / total(base)), target)
+        fit = solve_balance(request, loss)
+        weights = per_row(np.where, members, fit.curvature, weights)
+        estimated.append(Estimated(fit, 1.0 * members))
     return Weighting(weights, target, estimated=tuple(estimated))
 
 
 def solve_balance(request: Request, loss: Loss, intercept: float = 0.0) -> IndexFit:
     """Minimise a loss whose gradient is the imbalance."""
     fit = fit_index(request.sample.covariates, loss, request.sample.runtime, intercept)
-    if not np.abs(fit.imbalance).max() <= 1e-9 * fit.curvature.mean():
+    if not np.abs(fit.imbalance).max() <= 1e-9 * total(fit.curvature) / fit.covariates.n_rows:
         raise FitError(
             "Balance is infeasible: no positive weights equalise the means of "
             f"{some(fit.names_along(fit.coefficients))}. Remove or coarsen those covariates, "

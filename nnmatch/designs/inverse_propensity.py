@@ -51,5 +51,5 @@ def _log_slope_of_tilt(
     estimand: Estimand, tilt: Floats, chances: Floats, log_slopes: list[Floats]
 ) -> Floats:
     if estimand.is_overlap:
-        return np.sum([tilt / e * slope for e, slope in zip(chances, log_slopes, strict=True)], 0)  # type: ignore[no-any-return]
+        return sum(tilt / chances[arm] * slope for arm, slope in enumerate(log_slopes))  # type: ignore[return-value]
     return np.zeros(1) if estimand.population is None else log_slopes[estimand.population]

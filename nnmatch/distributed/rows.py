@@ -27,7 +27,8 @@ from nnmatch.support.spelling import advice, brief, setting
 MAX_GROUPS = 1_000_000  # labels, strata or clusters, which every worker must know
 # The options that a cluster restricts, and the values that it takes; the default is first.
 _SUPPORTED: dict[str, tuple[Any, ...]] = {
-    "scheme": (MATCHING,),
+    "scheme": (MATCHING, "ipw", "overlap", "entropy", "none"),
+    "propensity_model": ("logit", "probit"),
     "metric": ("auto", "standardized", "mahalanobis", "euclidean"),
     "outcome_model": ("auto", "linear", "quadratic", None),
     "variance": ("auto", "influence"),
@@ -35,7 +36,7 @@ _SUPPORTED: dict[str, tuple[Any, ...]] = {
     "missing_outcome": ("raise", "drop"),
     "sample_effect": (False,),
     "adjust": ((),),
-    **dict.fromkeys(("caliper", "trim", "sample_weight", "cross_fit"), (None,)),
+    **dict.fromkeys(("caliper", "trim", "cross_fit"), (None,)),
 }
 
 
@@ -48,6 +49,11 @@ def refuse_unsupported(roles: Roles, design: DesignOptions, effect: EffectOption
                 f"{setting(name, options[name])} is not available on a cluster; {remedy}, or "
                 f"{in_memory_instead()}."
             )
+    if roles.sample_weight is not None and design.scheme == MATCHING:
+        raise ValueError(
+            f"{setting('sample_weight', roles.sample_weight)} is not available on a cluster with "
+            f"matching; use {setting('scheme', 'ipw')}, or {in_memory_instead()}."
+        )
     if effect.outcome_model == "auto" and not set(roles.exact) <= set(roles.covariates):
         raise ValueError(
             f"On a cluster, {setting('outcome_model', 'auto')} must see the exact columns; list "

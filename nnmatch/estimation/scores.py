@@ -13,7 +13,7 @@ from nnmatch.designs.base import Estimated
 from nnmatch.inputs.arms import Arms
 from nnmatch.learners.outcome import OutcomeFit
 from nnmatch.support.arrays import Bools, Floats
-from nnmatch.support.blocks import add_up, look_up, per_row, stored
+from nnmatch.support.blocks import add_up, look_up, per_row, stacked, stored
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,11 +80,13 @@ def score(
     # A fitted index moves w, and perhaps g, and each row moves that index.
     for part in estimated:
         moving = part.weight_slope * (by_weight + by_model if refits_with_weights else by_weight)
-        for arm, members in enumerate(arms.members):
-            sensitivity = moving * members
+        through_fit = []
+        for arm in range(len(arms)):
+            sensitivity = moving * arms.members[arm]
             if part.target_slope is not None:
-                sensitivity += modelled[arm] * part.target_slope
-            influence[arm] += part.fit.influence(sensitivity)
+                sensitivity = sensitivity + modelled[arm] * part.target_slope
+            through_fit.append(part.fit.influence(sensitivity))
+        influence = influence + stacked(through_fit)
     plain_means, shared = sums.outcomes / sums.weights, None
     if fit.fixed_effects is not None:
         shared = np.array([fit.fixed_effects.moved(target - own * implied) for own in arms.members])

@@ -91,7 +91,7 @@ class Arms:
 
     def own(self, by_arm: Floats | list[Floats]) -> Floats:
         """From shape (arms, rows): each row's value for its own arm."""
-        return per_row(_own, self.members, by_arm)
+        return per_row(_own, self.members, *(by_arm[arm] for arm in range(len(self))))
 
     @property
     def listed(self) -> list[int]:
@@ -161,7 +161,7 @@ def _count_by_arm(members: Bools) -> Ints:
     return np.array([np.count_nonzero(arm) for arm in members])
 
 
-def _own(members: Bools, by_arm: Floats | list[Floats]) -> Floats:
+def _own(members: Bools, *by_arm: Floats) -> Floats:
     own: Floats = by_arm[0]
     for arm in range(1, len(members)):
         own = np.where(members[arm], by_arm[arm], own)

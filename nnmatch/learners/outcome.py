@@ -16,7 +16,7 @@ from nnmatch.learners.folds import N_FOLDS, deal_folds
 from nnmatch.learners.least_squares import Projection, polynomial
 from nnmatch.learners.strata import has_unseen_strata, stratum_levels, stratum_means, within_strata
 from nnmatch.support.arrays import Floats, Ints
-from nnmatch.support.blocks import gathered, group_sums, per_row, stored, weighted_mean
+from nnmatch.support.blocks import gathered, group_sums, per_row, stacked, stored, weighted_mean
 from nnmatch.support.notes import Note, Notes
 from nnmatch.support.runtime import Runtime
 from nnmatch.support.spelling import option, setting
@@ -198,14 +198,14 @@ def _flexible_on_a_sample(sample: Sample, outcome: Outcome, weights: Floats) -> 
     width, values = max(len(outcome.predictors.spread), 1), outcome.predictors.standardized
     drawn = sample.drawn(np.clip(_TRAINING_NUMBERS // width, _FEWEST_TRAINING_ROWS, _TRAINING_ROWS))
     assert drawn is not None
-    x, arm, y, tickets = gathered(
-        drawn, values.T, sample.arms.codes, outcome.values, sample.lottery
+    x, arm, y, survey, tickets = gathered(
+        drawn, values.T, sample.arms.codes, outcome.values, weights, sample.lottery
     )
     x = np.asfortranarray(x.T)
     rows, arrange = canonical_order(x, arm, sample.runtime, y)
     models = [
         learn_outcome(
-            arrange(x[rows]), 1 * (arm[rows] == one), y[rows], np.ones(len(y)), sample.runtime
+            arrange(x[rows]), 1 * (arm[rows] == one), y[rows], survey[rows], sample.runtime
         )
         for one in ([1] if len(sample.arms) == 2 else range(len(sample.arms)))
     ]
@@ -290,7 +290,7 @@ def _least_squares(
             projection = Projection.onto(intercept, own, sample.runtime)
         projections[arm] = projection
         means.append(level + projection.predict(y - level))
-    return OutcomeFit(model, stored(per_row(lambda *arms: np.array(arms), *means)), projections)
+    return OutcomeFit(model, stored(stacked(means)), projections)
 
 
 def _restoring_factor(leverage: Floats) -> Floats:

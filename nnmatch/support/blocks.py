@@ -8,7 +8,7 @@ stand-in: the function then runs on every partition, and `add_up` adds their res
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from operator import attrgetter, getitem
+from operator import attrgetter, getitem, matmul
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
@@ -53,7 +53,7 @@ def total(values: Any) -> Any:
 
 def dot(weights: Floats, values: Floats) -> Any:
     """The weighted sum over rows: of one value per row, or of each column of a matrix."""
-    return add_up(np.matmul, weights, values)
+    return add_up(matmul, weights, values)
 
 
 def weighted_mean(weights: Floats, values: Floats) -> Any:
@@ -69,6 +69,11 @@ def group_sums(groups: Ints, values: Floats | Bools | None, n_groups: int) -> Fl
 def look_up(table: Any, groups: Ints) -> Any:
     """Each row's entry of a table whose last axis is by group."""
     return per_row(partial(np.take, axis=-1), table, groups)
+
+
+def stacked(arrays: Sequence[Any]) -> Any:
+    """Along a new first axis."""
+    return per_row(lambda *each: np.array(each), *arrays)
 
 
 def gathered(chosen: Bools, *arrays: Any) -> list[Any]:

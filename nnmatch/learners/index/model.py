@@ -9,6 +9,7 @@ import numpy as np
 from nnmatch.inputs.covariates import Covariates
 from nnmatch.learners.index.newton import Iterate, Loss, descend
 from nnmatch.support.arrays import Floats, whitener
+from nnmatch.support.blocks import dot, per_row, stored
 from nnmatch.support.runtime import Runtime
 
 
@@ -45,10 +46,10 @@ class IndexFit:
 
     def influence(self, sensitivity: Floats) -> Floats:
         """Each row's effect, through the fit, on a number with these slopes in the index."""
-        slopes = sensitivity @ self.covariates.basis @ self.mixing
+        slopes = dot(sensitivity, self.covariates.basis) @ self.mixing
         moves = -(slopes.ravel() @ self.inverse_information).reshape(slopes.shape)
         effects = self.index_at(moves) * self.gradient
-        return effects if effects.ndim == 1 else effects.sum(axis=0)
+        return effects if moves.ndim == 1 else per_row(np.sum, effects, 0)
 
     def names_along(self, direction: Floats) -> list[Hashable]:
         """The covariates that make up most of a direction in the coefficients."""
@@ -62,17 +63,23 @@ def fit_index(
 ) -> IndexFit:
     """`intercept` is a first guess."""
     basis, mixing = covariates.basis, mixing_of(covariates)
-    n, p = basis.shape
+    n = covariates.n_rows
     fit = converged(descend(basis, loss, intercept * mixing[0], runtime, mixing=mixing), n)
-    (gradient, curvature), slopes = np.empty((2, n)), mixing @ fit.coefficients
+    found = stored(per_row(_derivatives, basis, loss, mixing @ fit.coefficients, runtime))
+    return IndexFit(
+        covariates, mixing, fit.coefficients, found[0], found[1], fit.gradient / n, fit.information
+    )
+
+
+def _derivatives(basis: Floats, loss: Loss, slopes: Floats, runtime: Runtime) -> Floats:
+    """Each row's first and second, in its index."""
+    found = np.empty((2, len(basis)))
 
     def fill(rows: slice) -> None:
-        _, gradient[rows], curvature[rows] = loss(basis[rows] @ slopes, rows)
+        _, found[0, rows], found[1, rows] = loss(basis[rows] @ slopes, rows)
 
-    runtime.over_rows(fill, n, p)
-    return IndexFit(
-        covariates, mixing, fit.coefficients, gradient, curvature, fit.gradient / n, fit.information
-    )
+    runtime.over_rows(fill, *basis.shape)
+    return found
 
 
 def mixing_of(covariates: Covariates) -> Floats:

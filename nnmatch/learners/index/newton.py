@@ -1,13 +1,14 @@
 """Newton's method for a convex loss of a linear index."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
 
 from nnmatch.learners.gram import part_of_gram, totals_over
 from nnmatch.support.arrays import Floats
+from nnmatch.support.blocks import add_up
 from nnmatch.support.runtime import Runtime
 
 # At some rows, given their index: the loss, and its first and second derivatives in the index.
@@ -45,12 +46,7 @@ def descend(
 
     def at(coefficients: Floats) -> Iterate:
         slopes = coefficients if mixing is None else mixing @ coefficients
-
-        def add_up(rows: slice) -> tuple[float, Floats, Floats]:
-            value, slope, curvature = loss(basis[rows] @ slopes, rows)
-            return value.sum(), slope @ basis[rows], part_of_gram(basis, rows, curvature)
-
-        value, gradient, information = totals_over(basis, add_up, runtime)
+        value, gradient, information = add_up(_loss_sums, basis, loss, slopes, runtime)
         if mixing is not None:
             gradient, information = gradient @ mixing, mixing.T @ information @ mixing
         if penalty is not None:
@@ -59,7 +55,15 @@ def descend(
             information += np.diag(penalty)
         return Iterate.of(coefficients, value, gradient, information)
 
-    return iterates(at, start, len(basis))
+    return iterates(at, start, add_up(len, basis))
+
+
+def _loss_sums(basis: Floats, loss: Loss, slopes: Floats, runtime: Runtime) -> tuple[Any, ...]:
+    def sums(rows: slice) -> tuple[float, Floats, Floats]:
+        value, slope, curvature = loss(basis[rows] @ slopes, rows)
+        return value.sum(), slope @ basis[rows], part_of_gram(basis, rows, curvature)
+
+    return tuple(totals_over(basis, sums, runtime))
 
 
 def iterates(
