@@ -359,3 +359,14 @@ def test_weights_land_on_their_rows_however_dask_fuses_partitions(client, tmp_pa
 def test_weighting_schemes(client, options):
     frame = study(600).assign(site=lambda f: f.index % 50, survey=lambda f: 1 + f.index % 3)
     agree(frame, **options)
+
+
+def test_the_default_distance_without_a_model(client):
+    frame = study(600).assign(site=lambda f: f.index % 50)
+    frame["t"] = (frame["a"] + frame["c"] + np.random.default_rng(5).logistic(size=600) > 0) * 1
+    options = ROLES | {"outcome_model": None, "cluster": "site", "check_overlap": False}
+    fit = nnmatch.estimate_effect(dd.from_pandas(frame, 2), **options)
+    expected = nnmatch.estimate_effect(frame, **options)
+    assert fit.to_dict()["metric"] == "auto"
+    assert fit.estimate == pytest.approx(expected.estimate, rel=1e-9)
+    assert fit.std_error >= expected.std_error

@@ -232,3 +232,21 @@ def test_an_effect_without_some_rows_is_not_for_everyone(data):
     assert effect(data).to_dict()["population"] == "everyone"
     dropped = effect(data, outcome="y_gaps", missing_outcome="drop")
     assert dropped.to_dict()["population"] == "those who are kept"
+
+
+@pytest.mark.parametrize(
+    "design",
+    [{"metric": "propensity", "n_matches": 2}, {"replace": False}, {"method": "full"}],
+    ids=str,
+)
+def test_clusters_of_one_row_change_little_after_matching_on_a_score(design):
+    """The score does not balance `b` pair by pair, so its share of the outcome stays noise."""
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(800, 2)), columns=["a", "b"]).reset_index()
+    table["d"] = rng.random(800) < expit(0.6 * table.a - 1)
+    table["y"] = 2 * table.a + 3 * table.b + table.d + rng.normal(size=800)
+    matched = nnmatch.match(table, treatment="d", covariates=["a", "b"], **design)
+    plain, clustered = (
+        matched.estimate_effect("y", outcome_model=None, cluster=name) for name in (None, "index")
+    )
+    assert plain.std_error < 1.1 * clustered.std_error < 2 * plain.std_error

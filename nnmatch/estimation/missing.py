@@ -4,7 +4,6 @@ import numpy as np
 
 from nnmatch.designs.base import Estimated
 from nnmatch.inputs.covariates import Covariates
-from nnmatch.inputs.encoding import Encoding
 from nnmatch.inputs.sample import Sample
 from nnmatch.learners.index.propensity import fit_link
 from nnmatch.support.arrays import Bools, Floats
@@ -18,7 +17,7 @@ def response_weights(
 ) -> tuple[Floats, tuple[Estimated, ...]]:
     """One over the chance of being observed, by a logit in each arm; 0 for the unobserved."""
     weights, estimated = observed.astype(np.float64), []
-    no_predictors = Covariates(np.empty((len(sample), 0)), Encoding(()))
+    no_predictors = sample.covariates.none()
     remedy = f"Remove or merge those covariates, or use {setting('missing_outcome', 'drop')}."
     for members in sample.arms.members:
         if not (n_gaps := np.count_nonzero(members & ~observed)):

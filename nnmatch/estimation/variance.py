@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nnmatch.designs.base import Weighting
+from nnmatch.designs.options import SCORES
 from nnmatch.designs.sets import Sets
 from nnmatch.estimation.covariance import Covariance, VarianceWeights, outer_products
 from nnmatch.estimation.fitted_score import fitted_score_adjustment
@@ -14,6 +15,7 @@ from nnmatch.estimation.options import EffectOptions
 from nnmatch.estimation.scores import Scores, with_own_terms
 from nnmatch.estimation.set_variance import set_covariance, with_fitted_score
 from nnmatch.inputs.arms import Arms, Estimand
+from nnmatch.inputs.covariates import Covariates
 from nnmatch.inputs.outcome import Outcome
 from nnmatch.inputs.sample import Groups, Sample
 from nnmatch.learners.fixed_effects import with_levels_as_column
@@ -73,9 +75,9 @@ def _within_arms(scored: Scored) -> Floats:
         modelled = 0.0 if options.sample_effect else scores.modelled
         return per_row(with_own_terms, modelled, members, scores.weights * scores.residuals)
     if options.outcome_model is None and (weighting.matches or weighting.sets):
-        # Matching removes the covariates' share of the outcome even when no model is fitted.
+        # Matching removes the outcome's share of what it matches on, even when no model is fitted.
         # A linear fit stands in for that share.
-        lines = replace(outcome, predictors=with_levels_as_column(sample, outcome))
+        lines = replace(outcome, predictors=_matched_on(sample, weighting, outcome))
         linear = fit_outcome("linear", sample, lines, with_strata=False)
         own = weighting.weights / add_up(np.sum, weighting.target)
         levels = scores.means[:, None] if not outcome.is_complete else 0.0
@@ -87,6 +89,17 @@ def _within_arms(scored: Scored) -> Floats:
         return scores.influence
     own = scores.implied * (residuals - scores.residuals)
     return per_row(with_own_terms, scores.influence, members, own)
+
+
+def _matched_on(sample: Sample, weighting: Weighting, outcome: Outcome) -> Covariates:
+    """The covariates; or the coordinates of a score, which leaves the rest to chance."""
+    if weighting.metric not in (*SCORES, "auto"):
+        return with_levels_as_column(sample, outcome)
+    if sample.is_on_cluster:  # the coordinates are not kept there, and to remove nothing is safe
+        return sample.covariates.none()
+    found = weighting.sets or weighting.matches.points  # type: ignore[union-attr]
+    names = range(found.coordinates.shape[1])
+    return sample.covariates.none().with_columns(names, *found.coordinates.T)
 
 
 def arm_covariance(scored: Scored, influence: Floats, modelled_arms: tuple[int, ...]) -> Covariance:

@@ -77,6 +77,10 @@ class Covariates:
     def __getitem__(self, rows: Bools | Ints) -> "Covariates":
         return replace(self, values=take_rows(self.values, rows))
 
+    def none(self) -> "Covariates":
+        """The same rows, with no columns."""
+        return replace(self.plain, values=self.plain.values[:, :0], encoding=Encoding(()))
+
     def with_columns(self, names: Iterable[Hashable], *columns: Floats) -> "Covariates":
         encoding = Encoding((*self.encoding.columns, *map(Column, names)))
         return Covariates(np.vstack([self.values.T, *columns]).T, encoding, self.runtime)

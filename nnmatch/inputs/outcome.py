@@ -125,7 +125,9 @@ def with_outcome(study: Study, name: Hashable, roles: OutcomeRoles) -> Study:
     check_outcome_role(name, study.roles, roles.adjust)
     if not (roles.cluster or study.sample.is_on_cluster):
         field = study.rows.field(name)
-        copied_rows(study, name, field.numbers if field.holds_numbers else field.levels[0].astype(float))
+        copied_rows(
+            study, name, field.numbers if field.holds_numbers else field.levels[0].astype(float)
+        )
     person_time = () if roles.person_time is None else (roles.person_time,)
     others = ("adjust", roles.adjust), ("cluster", roles.cluster), ("person_time", person_time)
     for role, names in others:
