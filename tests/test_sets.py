@@ -80,7 +80,8 @@ def test_each_design_has_the_bias_correction_diagnostics_and_a_report(data, opti
     assert_same(fit, match(data, **options).estimate_effect("y"))
     assert "within" in fit.to_dict()["variance"]
     assert fit.to_dict()["max_smd"] < fit.to_dict()["max_smd_before"]
-    assert f"This gave {fit.design.sets.max()} matched sets" in fit.report(schemes=[])
+    kind = "subclasses" if options.get("method") == "subclass" else "matched sets"
+    assert f"This gave {fit.design.sets.max()} {kind}" in fit.report(schemes=[])
 
 
 def test_compare_takes_the_methods_by_name(data):
