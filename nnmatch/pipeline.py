@@ -40,7 +40,7 @@ from nnmatch.inputs.sample import Sample
 from nnmatch.inputs.study import Roles, Study, read_study
 from nnmatch.inputs.tables import is_distributed, snapshot
 from nnmatch.learners.index.propensity import Propensity
-from nnmatch.learners.outcome import OutcomeFit
+from nnmatch.learners.outcome_fit import OutcomeFit
 from nnmatch.refusals import (
     check_combination,
     refuse_on_cluster,

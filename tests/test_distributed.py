@@ -151,8 +151,8 @@ def test_parquet_with_gaps_text_and_an_empty_partition(client, tmp_path):
 
 
 def test_the_default_model_is_fitted_on_a_sample(client, monkeypatch):
-    monkeypatch.setattr("nnmatch.learners.outcome._FEWEST_TRAINING_ROWS", 500)
-    monkeypatch.setattr("nnmatch.learners.outcome._TRAINING_ROWS", 500)
+    monkeypatch.setattr("nnmatch.learners.flexible._FEWEST_TRAINING_ROWS", 500)
+    monkeypatch.setattr("nnmatch.learners.flexible._TRAINING_ROWS", 500)
     frame = study(4000, step=0.25)
     fit = nnmatch.estimate_effect(dd.from_pandas(frame, 3), **ROLES)
     expected = nnmatch.estimate_effect(frame, **ROLES)

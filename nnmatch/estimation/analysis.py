@@ -18,7 +18,8 @@ from nnmatch.estimation.variance import Scored, arm_covariance, arm_influence
 from nnmatch.inputs.arms import Arms, Estimand
 from nnmatch.inputs.outcome import Outcome
 from nnmatch.inputs.sample import Sample
-from nnmatch.learners.outcome import OutcomeFit, fit_outcome
+from nnmatch.learners.outcome import fit_outcome
+from nnmatch.learners.outcome_fit import OutcomeFit
 from nnmatch.support.arrays import Floats
 from nnmatch.support.blocks import add_up, look_up
 from nnmatch.support.notes import Notes

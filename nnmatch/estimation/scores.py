@@ -11,7 +11,7 @@ import numpy as np
 
 from nnmatch.designs.base import Estimated
 from nnmatch.inputs.arms import Arms
-from nnmatch.learners.outcome import OutcomeFit
+from nnmatch.learners.outcome_fit import OutcomeFit
 from nnmatch.support.arrays import Bools, Floats
 from nnmatch.support.blocks import add_up, look_up, per_row, stacked, stored
 

@@ -19,7 +19,8 @@ from nnmatch.inputs.covariates import Covariates
 from nnmatch.inputs.outcome import Outcome
 from nnmatch.inputs.sample import Groups, Sample
 from nnmatch.learners.fixed_effects import with_levels_as_column
-from nnmatch.learners.outcome import OutcomeFit, fit_outcome
+from nnmatch.learners.outcome import fit_outcome
+from nnmatch.learners.outcome_fit import OutcomeFit
 from nnmatch.support.arrays import Floats
 from nnmatch.support.blocks import add_up, group_sums, look_up, per_row, stored
 

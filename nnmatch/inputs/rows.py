@@ -62,7 +62,8 @@ class Rows:
     def identifiers(self) -> pd.Index:
         """The index labels, unless the command line has added its --id as a column."""
         if IDENTIFIER in self.columns:
-            return pd.Index(self.field(IDENTIFIER).column.array)
+            labels: pd.Index = pd.Index(self.field(IDENTIFIER).column)
+            return labels
         return self.table.index.take(self.positions)
 
     def constant(self, value: float) -> Any:

@@ -32,7 +32,7 @@ from nnmatch.results.flow import flow
 from nnmatch.results.reproduction import given_options, python_call
 from nnmatch.results.risks import risks
 from nnmatch.results.sensitivity import sensitivity
-from nnmatch.results.subgroups import Subgroups, SubgroupTable
+from nnmatch.results.subgroup_tables import Subgroups, SubgroupTable
 from nnmatch.results.table_one import table_one
 from nnmatch.support.atomic import replacing
 from nnmatch.support.blas import serial_blas

@@ -14,7 +14,7 @@ from nnmatch.estimation.covariance import Covariance, VarianceWeights
 from nnmatch.learners.index.model import converged
 from nnmatch.learners.index.newton import Loss, bounded_exp, descend
 from nnmatch.learners.least_squares import Projection
-from nnmatch.learners.outcome import OutcomeFit
+from nnmatch.learners.outcome_fit import OutcomeFit
 from nnmatch.support.arrays import Bools, Floats
 from nnmatch.support.runtime import Runtime
 

@@ -51,7 +51,7 @@ def total(values: Any) -> Any:
     return add_up(partial(np.sum, axis=-1), values)
 
 
-def dot(weights: Floats, values: Floats) -> Any:
+def dot(weights: Floats | Bools, values: Floats) -> Any:
     """The weighted sum over rows: of one value per row, or of each column of a matrix."""
     return add_up(matmul, weights, values)
 

@@ -16,7 +16,8 @@ from nnmatch.estimation.survival.life_table import LifeTable, latest_times
 from nnmatch.inputs.arms import Estimand
 from nnmatch.inputs.follow_up import CAUSE, FollowUp
 from nnmatch.inputs.sample import Sample
-from nnmatch.learners.outcome import OutcomeFit, fit_outcome
+from nnmatch.learners.outcome import fit_outcome
+from nnmatch.learners.outcome_fit import OutcomeFit
 from nnmatch.support.arrays import Bools, Floats
 from nnmatch.support.spelling import brief, option, setting
 

@@ -86,7 +86,7 @@ def fit_link(
     covariates: Covariates, event: Bools, weights: Floats, link: str, runtime: Runtime
 ) -> Propensity:
     """Unpenalised logit or probit."""
-    label = 1.0 * event
+    label = np.float64(1) * event
     share = min(max(weighted_mean(weights, label), 1e-9), 1 - 1e-9)
     loss, start, model_at = (
         (logit_loss, logit, _logit) if link == "logit" else (_probit_loss, ndtri, _probit)
