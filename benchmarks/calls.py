@@ -29,19 +29,25 @@ AS_IN_R = {
 
 
 def weighting(scheme, **options):
-    return lambda s: lambda: s.weigh(scheme, **options).estimate_effect("y")
+    """Without an outcome model, as the peers run."""
+    return lambda s: lambda: s.weigh(scheme, **options).estimate_effect("y", outcome_model=None)
 
 
 # Each entry prepares a study, and returns the call to time.
 CALLS = {
     "match": lambda s: s.match,
-    "match, M = 4": lambda s: partial(s.match, n_matches=4),
+    "match, M = 4": lambda s: partial(s.match, n_matches=4, metric="standardized"),
     "estimate_effect": lambda s: s.estimate,
     "estimate_effect, as in R": lambda s: partial(s.estimate, **AS_IN_R),
     **{
         f"weight, {name}": weighting(name) for name in ("ipw", "overlap", "entropy", "cbps", "deep")
     },
     "weight, ipw, unchecked": weighting("ipw", check_overlap=False),
+    "match, greedy": lambda s: partial(s.match, replace=False, estimand="ATT"),
+    "match, full": lambda s: partial(s.match, method="full"),
+    "survival": lambda s: partial(s.match().survival, time="time", event="event"),
+    "quantiles": lambda s: partial(s.match().quantiles, "y", q=[0.25, 0.5, 0.75]),
+    "table_one": lambda s: s.weigh("ipw").table_one,
     "balance": lambda s: s.weigh("ipw").balance,
     "overlap": lambda s: s.weigh("ipw").overlap,
     "compare": lambda s: partial(nnmatch.compare, s.data, outcome="y", **s.roles),
@@ -70,6 +76,7 @@ FOLLOWERS = {
         "summary": lambda s: s.effect().summary,
         "matches": lambda s: s.effect().design.matches,
         "by": lambda s: partial(s.effect().by, "group"),
+        "curve": lambda s: partial(s.effect().curve, "x0"),
         "over_matches": lambda s: partial(s.effect().over_matches, [1, 2]),
         "sensitivity": lambda s: s.effect().sensitivity,
         "report": lambda s: s.effect().report,

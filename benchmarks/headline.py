@@ -47,6 +47,8 @@ def start_up():
         "qsmk",
         "--covariates",
         NHEFS,
+        "--categorical",
+        "education,exercise,active",
         "--missing-outcome",
         "drop",
     ]
@@ -99,9 +101,9 @@ def million():
         design = partial(
             nnmatch.weight, large.data, treatment="d", covariates=list(large.numbers), scheme=scheme
         )
-        ours = seconds(lambda design=design: design().estimate_effect("y"))
+        ours = seconds(lambda design=design: design().estimate_effect("y", outcome_model=None))
         show(
-            f"{scheme}, 1,000,000 x 10",
+            f"{scheme} without an outcome model, 1,000,000 x 10",
             ours,
             seconds(peers.statsmodels_ipw(large), 1) if scheme == "ipw" else None,
         )

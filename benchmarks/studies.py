@@ -33,6 +33,7 @@ class Study:
                     self.x[name], [-np.inf, -0.7, 0, 0.7, np.inf], labels=list("abcd")
                 )
         self.data = self.x.assign(d=d.astype(int), y=y, group=rng.integers(2, size=n))
+        self.data["time"], self.data["event"] = np.exp(-y / 3), rng.random(n) < 0.7
         self.roles = {
             "treatment": "d",
             "covariates": list(self.x),
@@ -52,7 +53,7 @@ class Study:
         return nnmatch.MatchingDensityRatio().fit(self.source, self.target)
 
     def match(self, **options):
-        return nnmatch.match(self.data, exact=self.exact, **self.roles, **options)
+        return nnmatch.match(self.data, exact=self.exact, **self.roles | options)
 
     def estimate(self, **options):
         return nnmatch.estimate_effect(

@@ -39,6 +39,7 @@ def errors(data):
             outcome="y",
             treatment="treated",
             covariates=matched_on,
+            metric="standardized",  # the paper's distance and M
             adjust=["a", "b"],  # the outcome model's columns
             outcome_model=model,
             check_overlap=False,  # it holds by construction

@@ -43,9 +43,8 @@ ax = effects.plot()
 ax.set_xlabel("Effect on birthweight (g) and 95% interval")
 ax.figure.savefig("figures/weighting_schemes.png")
 
-# An outcome model makes any scheme doubly robust. To ask whether two schemes disagree, do not
-# compare their intervals: they share the data, and `differences` allows for that.
-robust = nnmatch.compare(
-    births, **study, outcome="bweight", schemes=["ipw", "entropy", "cbps"], outcome_model="linear"
-)
-print(robust, robust.differences(), sep="\n\n")
+# Each fitted scheme is corrected by an outcome model, and `weights_alone` is its estimate without.
+# To ask whether two schemes disagree, do not compare their intervals: they share the data, and
+# `differences` allows for that.
+fitted = nnmatch.compare(births, **study, outcome="bweight", schemes=["ipw", "entropy", "cbps"])
+print(fitted.differences())

@@ -29,7 +29,8 @@ def one_study(n=600):
     treated = rng.random(n) < 1 / (1 + np.exp(-0.5 * x[:, :4].sum(axis=1)))
     y = EFFECT * treated + x.sum(axis=1) + x[:, 0] * x[:, 1] + rng.normal(size=n)
     data = pd.DataFrame(x, columns=COVARIATES).assign(treated=treated, y=y)
-    design = nnmatch.match(data, treatment="treated", covariates=COVARIATES, check_overlap=False)
+    as_in_the_paper = {"metric": "standardized", "check_overlap": False}
+    design = nnmatch.match(data, treatment="treated", covariates=COVARIATES, **as_in_the_paper)
     row = {}
     for name, variance in VARIANCES.items():
         fit = design.estimate_effect("y", outcome_model="quadratic", variance=variance)
