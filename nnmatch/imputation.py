@@ -78,13 +78,13 @@ def run_imputed(
     for role, columns in given.items():
         gaps |= study.gaps(role, list(dict.fromkeys(columns))) if columns else {}
 
-    def analysed(table: pd.DataFrame, notes: Notes) -> Fits:
+    def analysed(table: pd.DataFrame, roles: Roles, notes: Notes) -> Fits:
         rows = Rows(table, runtime).restricted(study.rows.on_input_rows(True, False))
         return run(read_study(rows, roles, study.history + notes), options, outcomes, effect)
 
     if not gaps:
         note = Note("imputed", "No covariate has gaps, so nothing was imputed.")
-        return [analysed(study.rows.table, (note,))]
+        return [analysed(study.rows.table, roles, (note,))]
     time = [] if effect.person_time is None else [effect.person_time]
     names, notes = _modelled_columns(study, [*chain(*given.values()), *outcomes, *time])
     predictors = study.covariates(list(dict.fromkeys(roles.covariates + effect.adjust)))
@@ -92,11 +92,12 @@ def run_imputed(
     clusters = read_clusters(study, effect.cluster) if effect.cluster else None
     _check_gaps(study, gaps, names, clusters)
     notes = (*_imputed_notes(study, gaps, count), *notes)
+    completed = replace(roles, imputed=tuple(gaps), imputed_from=tuple(names))
     copies: list[Fits] = []
     with runtime.bar("Imputations", count) as advance:
         for table in _completed(study, names, list(gaps), clusters, count):
             try:
-                fits = analysed(table, notes)
+                fits = analysed(table, completed, notes)
             except ValueError as error:
                 if copies:
                     error.args = (f"In imputation {len(copies) + 1} of {count}: {error}",)

@@ -217,7 +217,7 @@ def follow(
     if model is not None or (roles.censoring == "auto" and follow_up.has_censoring):
         models = fit_conditional(study.sample, follow_up, plan.weighting.weights, model)
     if options.check_overlap and follow_up.outcome.clusters is None:
-        notes = follow_up.outcome.notes + plan.overlap_check.unclustered()
+        notes = follow_up.outcome.notes + plan.overlap_check.unclustered(plan.study.roles.imputed)
         follow_up = replace(follow_up, outcome=replace(follow_up.outcome, notes=notes))
     return plan, Curves(plan.sample, plan.population, plan.weighting, follow_up, effect, models)
 
@@ -289,7 +289,7 @@ def estimate(
     if plan.study.roles.missing == "indicator":
         notes += filled_confounders(analysis, plan.sample.survey)
     if plan.options.check_overlap and outcome.clusters is None:
-        notes += plan.overlap_check.unclustered()
+        notes += plan.overlap_check.unclustered(plan.study.roles.imputed)
     if effect.outcome_model is None and plan.options.scheme != "none":
         notes += uncorrected_bias(plan.sample, plan.weighting, analysis)
     return replace(analysis, notes=notes)

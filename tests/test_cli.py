@@ -348,7 +348,7 @@ def scheduler():
 
 def test_what_a_cluster_lacks_is_refused_in_terms_of_flags(data, scheduler):
     data.to_parquet("t.parquet")
-    line = f"{EFFECT} --scheme ipw --scheduler {scheduler}".replace("t.csv", "t.parquet")
+    line = f"{EFFECT} --scheme cbps --scheduler {scheduler}".replace("t.csv", "t.parquet")
     assert "run without --scheduler" in run(line, 1).stderr
 
 

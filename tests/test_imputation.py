@@ -223,3 +223,39 @@ def test_what_cannot_be_imputed_is_refused(data):
     for design in (match, weight):
         with pytest.raises(ValueError, match=r"call nnmatch.estimate_effect\(data, outcome="):
             design(holed, missing="impute")
+
+
+def followed_up(n=6000):
+    """One confounder, two fifths of it missing, and no effect on the hazard."""
+    rng = np.random.default_rng(2)
+    x = rng.normal(size=n)
+    a = rng.random(n) < 1 / (1 + np.exp(-x))
+    time = rng.exponential(np.exp(-1.2 * x))
+    x[rng.random(n) < 0.4] = np.nan
+    return pd.DataFrame({"x": x, "a": a, "time": time.clip(max=8), "died": time < 8})
+
+
+def test_survival_is_pooled_from_imputations_that_saw_the_time_and_the_event():
+    data = followed_up()
+    options = {"treatment": "a", "covariates": ["x"], "scheme": "ipw", "missing": "impute"}
+    options |= {"outcome": "died", "n_imputations": 5}
+    rates = nnmatch.estimate_effect(data, person_time="time", **options)
+    ratios = [copy.design.survival("time", "died").hazard_ratio() for copy in rates.imputations]
+    assert nnmatch.pool(ratios).estimate == pytest.approx(1, abs=0.06)
+    assert not rates.to_dict()["warnings"]  # copied values are no sign of treated groups
+
+    design = nnmatch.estimate_effect(data, **options).imputations[0].design
+    for analyse in (
+        lambda: design.survival("time", "died"),
+        lambda: design.estimate_effect("time"),
+        lambda: design.quantiles("time"),
+        lambda: design.estimate_effect("died", person_time="time"),
+    ):
+        with pytest.raises(ValueError, match="drawn without 'time'"):
+            analyse()
+
+
+def test_a_rate_is_not_pooled_with_a_risk():
+    design = nnmatch.weight(followed_up(1000).dropna(), treatment="a", covariates=["x"])
+    with pytest.raises(ValueError, match="differ in their person-time"):
+        nnmatch.pool([design.estimate_effect("died", person_time=t) for t in ("time", None)])

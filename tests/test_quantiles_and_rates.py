@@ -95,3 +95,17 @@ def test_person_time_must_be_a_time(years, message):
         nnmatch.estimate_effect(
             table, outcome="count", treatment="d", covariates=["x"], person_time="years"
         )
+
+
+def test_the_e_value_of_a_rate_is_the_same_on_either_scale():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=800), "a": rng.random(800) < 0.5})
+    data["years"] = rng.uniform(1, 5, 800)
+    data["count"] = rng.poisson(data["years"] * np.where(data["a"], 0.3, 0.1))
+    design = nnmatch.weight(data, treatment="a", covariates=["x"])
+    difference, ratio = (
+        design.estimate_effect("count", person_time="years", scale=scale)
+        for scale in ("difference", "ratio")
+    )
+    expected = ratio.estimate + np.sqrt(ratio.estimate * (ratio.estimate - 1))
+    assert difference.sensitivity().e_value == pytest.approx(expected)

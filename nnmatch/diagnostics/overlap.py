@@ -1,6 +1,6 @@
 """The overlap check: whether each arm has units like those of the target population."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -95,8 +95,10 @@ class OverlapCheck:
             notes.append(Note("poor overlap", text, OverlapWarning, (estimand.name, arm, share)))
         return tuple(notes)
 
-    def unclustered(self) -> Notes:
-        names = [name for support in self.supports.values() for name in support.grouping()]
+    def unclustered(self, imputed: Sequence[Hashable] = ()) -> Notes:
+        """An imputed column repeats its values within an arm without there being any groups."""
+        found = [name for support in self.supports.values() for name in support.grouping()]
+        names = [] if set(found) <= set(imputed) else found
         if not names:
             return ()
         text = (

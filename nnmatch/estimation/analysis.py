@@ -74,9 +74,12 @@ class Analysis:
         scale, pair = scale or self.options.scale, [arm, reference]
         if not self.has_contrast(arm, reference, scale):
             listed = ", ".join(f"{self.means[a]:.3g} in {self.arms.title(a)}" for a in pair)
+            cause = "an estimate is not above 0"
+            if self.outcome.has_risk or scale != "ratio":
+                cause = "an arm has no events, only events, or an estimated mean out of range"
             raise ValueError(
-                f"{setting('scale', scale)} is undefined: an arm has no events, only events, or an "
-                f"estimated mean out of range ({listed}); use {setting('scale', 'difference')}."
+                f"{setting('scale', scale)} is undefined: {cause} ({listed}); use "
+                f"{setting('scale', 'difference')}."
             )
         signs, slopes = np.array([1.0, -1.0]), np.zeros(len(self.arms))
         values, link_slopes = linked(scale, self.means[pair])

@@ -113,9 +113,11 @@ def effect_e_values(
     pair = [contrast.arm, contrast.reference]
     if scale == "ratio":
         return *e_values(effect, 1.0), "from the ratio"
-    if outcome.has_risk and min(*analysis.means[pair], *analysis.plain_means[pair]) > 0:
+    kind = "risk" if outcome.person_time is None else "rate"
+    has_ratio = outcome.has_risk or kind == "rate"
+    if has_ratio and min(*analysis.means[pair], *analysis.plain_means[pair]) > 0:
         ratio = analysis.contrast(contrast.arm, contrast.reference, "ratio").estimate
-        return *e_values(ratio, 1.0), "from the risk ratio"
+        return *e_values(ratio, 1.0), f"from the {kind} ratio"
     if scale == "odds-ratio":
         return *e_values(effect, 0.5), "from the square root of the odds ratio"
     spread = float(np.sqrt(np.cov(outcome.values, aweights=survey * outcome.observed)))

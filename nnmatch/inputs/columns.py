@@ -41,10 +41,12 @@ def measurements(field: Field, role: str) -> Floats:
     meanings = labels if distinct.holds_numbers and not distinct.is_time else yes_or_no(labels)
     if meanings is None:
         words = [label for label in labels if not _STARTS_AS_NUMBER.match(str(label))]
+        kind, example = "text", "0 and 1 for an event"
+        if distinct.is_time:
+            kind, example = "dates or times", "such as days or years"
         raise ValueError(
-            f"The {role} {brief(field.name)} holds "
-            f"{'dates or times' if distinct.is_time else 'text'}, such as "
-            f"{some(words or labels, 3)}; convert it to numbers (0 and 1 for an event)."
+            f"The {role} {brief(field.name)} holds {kind}, such as {some(words or labels, 3)}; "
+            f"convert it to numbers ({example})."
         )
     return np.array([*meanings, np.nan], np.float64)[codes]
 

@@ -11,6 +11,7 @@ from nnmatch.support.blocks import add_up
 from nnmatch.support.spelling import advice, brief, setting
 
 Gaps = Mapping[Hashable, RowCount]
+_FOR_CENSORED = 'To impute for a time to an event, follow "Missing data" in the manual.'
 
 
 def count_gaps(fields: Fields, names: list[Hashable], arms: Arms) -> Gaps:
@@ -49,13 +50,13 @@ def unfilled_gaps(subject: str, gaps: Gaps, missing: str) -> ValueError:
         )
         return ValueError(
             f"{problem} Imputation draws on the outcome and builds a design in each completed "
-            f"copy, so it is done in one step: {call}."
+            f"copy, so it is done in one step: {call}. {_FOR_CENSORED}"
         )
     call = advice(in_python="nnmatch.estimate_effect", on_command_line="`nnmatch effect`")
     return ValueError(
         f"{problem} Pass {impute} to {call} for multiple imputation. Or pass "
         f"{setting('missing', 'drop')} to leave those rows out, or "
-        f"{setting('missing', 'indicator')} to fill and flag the covariates."
+        f"{setting('missing', 'indicator')} to fill and flag the covariates. {_FOR_CENSORED}"
     )
 
 

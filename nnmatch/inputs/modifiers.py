@@ -32,9 +32,12 @@ def read_modifier(study: Study, column: Any, outcome: Hashable, role: str) -> Mo
     notes: Notes = ()
     for rows in count_gaps(Fields({name: field}, len(field)), [name], study.sample.arms).values():
         if study.roles.missing != "drop":
+            remedy = f"leave those rows out with {setting('missing', 'drop')}"
+            if study.roles.missing == "impute":
+                remedy = "list the column among the covariates, so that it is imputed"
             raise ValueError(
                 f"The {role} column {brief(name)} has missing values in {rows}; fill them in or "
-                f"give them a label, or leave those rows out with {setting('missing', 'drop')}."
+                f"give them a label, or {remedy}."
             )
         notes = (Note(f"no {name}", f"Dropped {rows} with no {brief(name)}."),)
     # An endpoint of a curve, such as a risk, is made from several columns.

@@ -117,6 +117,16 @@ def check_outcome_role(name: Hashable, roles: Roles, adjust: tuple[Hashable, ...
             f"The treatment {brief(roles.treatment)} is listed in {option('adjust')}; "
             "remove it there."
         )
+    require_known_to_imputer(name, roles)
+
+
+def require_known_to_imputer(name: Hashable, roles: Roles) -> None:
+    """Values drawn without an outcome are unrelated to it, so they no longer adjust for much."""
+    if roles.imputed and name not in roles.imputed_from:
+        raise ValueError(
+            f"The imputations were drawn without {brief(name)}, so an effect on it would be "
+            "biased. Impute again with it listed in `outcome`, or for a time as `person_time`."
+        )
 
 
 def with_outcome(study: Study, name: Hashable, roles: OutcomeRoles) -> Study:
@@ -216,6 +226,7 @@ def _as_counts(study: Study, outcome: Outcome, name: Hashable) -> Outcome:
             f"{setting('person_time', name)} is the outcome or the treatment; name the column "
             "that holds each row's time at risk."
         )
+    require_known_to_imputer(name, study.roles)
     for rows in study.gaps("person_time", [name]).values():
         raise ValueError(
             f"The person-time {brief(name)} is missing in {rows}; fill it in, or leave those rows "

@@ -32,6 +32,8 @@ class Roles:
     exact: tuple[Hashable, ...] = ()
     sample_weight: Hashable = None
     missing: str = "raise"
+    imputed: tuple[Hashable, ...] = ()  # in a completed copy: the columns whose gaps were filled
+    imputed_from: tuple[Hashable, ...] = ()  # and all those that the imputer saw
 
     def __post_init__(self) -> None:
         vars(self).update(

@@ -356,6 +356,7 @@ def _question(result: Any) -> dict[str, Any]:
         return question | {
             "outcome": analysis.outcome.name,
             "event": analysis.options.event_of(analysis.outcome.name),
+            "person-time": analysis.options.person_time,
             "treatment": result.design.study.roles.treatment,
             "arms": [analysis.arms.labels[arm] for arm in (contrast.arm, contrast.reference)],
             "estimand": result.design.estimand,

@@ -14,6 +14,8 @@ from nnmatch.estimation.analysis import Analysis
 from nnmatch.estimation.options import EffectOptions
 from nnmatch.pipeline import Plan
 
+_LEFT_OUT = ("scheme", "own_weights", "n_jobs", "progress", "imputed", "imputed_from")
+
 
 def given_options(plan: Plan, effect: EffectOptions, outcome: Hashable) -> dict[str, Any]:
     """The keywords behind an effect, without those left at their defaults."""
@@ -23,7 +25,7 @@ def given_options(plan: Plan, effect: EffectOptions, outcome: Hashable) -> dict[
     for record in (plan.study.roles, design, plan.sample.runtime, effect):
         for field in fields(record):
             value, default = getattr(record, field.name), defaults.get(field.name, field.default)
-            if field.name in ("scheme", "own_weights", "n_jobs", "progress"):
+            if field.name in _LEFT_OUT:
                 continue
             if default is MISSING or not _is_default(value, default):
                 options[field.name] = list(value) if isinstance(value, tuple) else value
