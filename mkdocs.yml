@@ -23,6 +23,8 @@ theme:
   highlightjs: false
   navigation_depth: 2
 
+extra_css: [docs/manual.css]
+
 plugins:
   - search
   - same-dir
@@ -68,6 +70,7 @@ nav:
       - docs/api.md
       - docs/reference.md
       - docs/methods.md
+      - docs/bibliography.md
       - docs/glossary.md
       - docs/benchmarks.md
       - data/README.md

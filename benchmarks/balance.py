@@ -20,6 +20,7 @@ import pandas as pd
 from scipy.special import expit
 
 import nnmatch
+from benchmarks.designs import OUTSIDE_DATA
 
 ROOT = Path(__file__).resolve().parents[1]
 # Rows, numeric columns, the levels of each category, and whether to time the other version too.
@@ -156,7 +157,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
     parser.add_argument("--runs", type=int, default=200)
-    parser.add_argument("--data", type=Path, default=ROOT.parent / "shared" / "data")
+    parser.add_argument("--data", type=Path, default=OUTSIDE_DATA)
     parser.add_argument("--other", type=Path, help="a checkout of another version to time")
     parser.add_argument("--case", type=int, help="for `one`, which `timing` calls")
     arguments = parser.parse_args()

@@ -1,5 +1,6 @@
 """Simulated observational studies whose true effect is known."""
 
+import os
 import zlib
 from dataclasses import dataclass
 from functools import cache
@@ -9,7 +10,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-OUTSIDE_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
+_BESIDE_THE_CLONE = Path(__file__).resolve().parents[2] / "shared" / "data"
+OUTSIDE_DATA = Path(os.environ.get("NNMATCH_DATA", _BESIDE_THE_CLONE))
 
 
 @dataclass

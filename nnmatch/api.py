@@ -64,6 +64,7 @@ def match(
     Parameters
     ----------
     data : pandas, Polars or PyArrow table
+        One row for each unit.
     treatment : column name
         Boolean, 0/1, yes/no or true/false; otherwise name a level in `treated` or `reference`.
     covariates : list of column names
@@ -84,6 +85,7 @@ def match(
         dict such as ``{"logit": 0.2, "age": 3}`` limits each difference, in the column's own units
         (days for a date). A unit with no match inside is left out of the target, and counted.
     method : "nearest", "optimal", "full", "subclass" or "coarsened"
+        How partners are chosen.
     replace : bool
         True by default for "nearest", which False makes greedy.
     order : "largest", "smallest" or "closest"
@@ -106,6 +108,7 @@ def match(
         Raise `OverlapError` when much of the target population has no comparable units, and warn
         of milder trouble.
     trim : "crump", a pair of propensity bounds, or a for (a, 1 - a)
+        Leaves out the rows whose propensity is extreme.
     sample_weight : column name
         Survey weights.
     propensity_model : "logit", "probit", a formula or a scikit-learn classifier
@@ -179,6 +182,8 @@ def weight(
 ) -> Design:
     """Weight the arms to resemble the target population. Nothing is capped unless asked.
 
+    The other parameters are those of `match`.
+
     Parameters
     ----------
     scheme : "ipw", "overlap", "entropy", "cbps", "deep", "none", or your own weights
@@ -189,8 +194,6 @@ def weight(
         to the "ATT" or "ATC" if they are equal within that arm alone.
     cap : float
         A quantile, such as 0.99, at which each arm's weights are capped.
-
-    The other parameters are those of `match`.
 
     Returns
     -------
@@ -273,17 +276,21 @@ def estimate_effect(
     This is ``match(...).estimate_effect(...)``, or ``weight(...)`` for another `scheme`, in one
     call. It also takes a Dask DataFrame.
 
+    The other parameters are those of `match` and of `Design.estimate_effect`.
+
     Parameters
     ----------
     data : pandas, Polars, PyArrow or Dask table
+        One row for each unit.
     outcome : column name, or list of column names
+        Measured after the treatment.
     scheme : "matching", or any scheme of `weight`
+        How the arms are made comparable.
     missing : "raise", "impute", "drop" or "indicator"
         "impute" fills the covariates' gaps several times, within each arm and with the outcome's
         help. It builds the design in each copy, and combines the effects as `pool` does.
     n_imputations : int
-
-    The other parameters are those of `match` and of `Design.estimate_effect`.
+        The number of completed copies, 20 by default.
 
     Returns
     -------
@@ -384,6 +391,10 @@ def compare(
 ) -> Comparison:
     """Estimate, balance and effective sample size under each scheme.
 
+    The other parameters are those of `estimate_effect`. Those of a design go to the rows that they
+    apply to, and those of an effect to every row. Weighting schemes take `exact` columns as
+    categorical covariates.
+
     Parameters
     ----------
     outcome : column name
@@ -393,10 +404,6 @@ def compare(
         designs and your own weights; a dict also names the rows.
         The default is "none", "matching", "ipw", "entropy", "cbps" and
         "overlap".
-
-    The other parameters are those of `estimate_effect`. Those of a design go to the rows that they
-    apply to, and those of an effect to every row. Weighting schemes take `exact` columns as
-    categorical covariates.
 
     Returns
     -------
@@ -456,6 +463,7 @@ def report(
     Parameters
     ----------
     effect : what `estimate_effect` returned, for one outcome
+        The result to describe.
     schemes : list or dict, as in `compare`
         Those to set beside the effect, with its options; by default the quick ones that accept
         them, and none beyond 100 levels of `exact` columns. An empty list leaves them all out.

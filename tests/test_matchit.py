@@ -10,6 +10,7 @@ import pytest
 from scipy import stats
 
 import nnmatch
+from benchmarks.designs import OUTSIDE_DATA
 
 REFERENCE = Path(__file__).parent / "reference"
 RECORDED = json.loads((REFERENCE / "matchit.json").read_text("utf-8"))
@@ -61,7 +62,7 @@ def test_the_paired_standard_error_is_that_of_a_regression_clustered_by_pair():
 
 
 def test_the_right_heart_catheter_study_gives_matchits_pairs_and_risk_difference():
-    path = Path(__file__).parents[2] / "shared" / "data" / "rhc.csv.gz"
+    path = OUTSIDE_DATA / "rhc.csv.gz"
     if not path.exists():
         pytest.skip("the data are not bundled")
     data = pd.read_csv(path)

@@ -51,7 +51,9 @@ class SurvivalCurves(Summarised):
         Parameters
         ----------
         at : number or duration, or list of them
+            The time, in the unit of the column.
         scale : "difference", "ratio" or "odds-ratio"
+            How the arms are compared.
 
         Returns
         -------
@@ -74,7 +76,9 @@ class SurvivalCurves(Summarised):
         Parameters
         ----------
         at : number or duration, or list of them
+            The time, in the unit of the column.
         scale : "difference" or "ratio"
+            How the arms are compared.
 
         Returns
         -------

@@ -229,6 +229,7 @@ class Design(Summarised, Plan):
         Parameters
         ----------
         outcome : column name, or list of column names
+            Measured after the treatment.
         event : value, or dict from outcome to value
             The level of a two-valued outcome that counts, unless it is 0/1 or yes/no.
         person_time : column name
@@ -249,6 +250,7 @@ class Design(Summarised, Plan):
         cross_fit : int
             Folds for the paper's cross-fitted estimator.
         scale : "difference", "ratio" or "odds-ratio"
+            How the arms are compared.
         cluster : column name, or list of column names
             Makes the standard error cluster-robust. Rows that agree on all are one cluster.
         missing_outcome : "raise", "drop" or "weight"
@@ -316,6 +318,7 @@ class Design(Summarised, Plan):
         adjust : list of column names
             More columns for both hazard models, which always have those of the design.
         cluster : column name, or list of column names
+            As for `estimate_effect`.
         missing_outcome : "raise" or "drop"
             For rows that lack a time or an event code.
 
@@ -367,13 +370,17 @@ class Design(Summarised, Plan):
         Parameters
         ----------
         outcome : column name
+            Measured after the treatment.
         q : number between 0 and 1, or list of them
+            Each between 0 and 1; the median is 0.5.
         outcome_model : "auto", "linear" or None
             The model of the outcome's distribution that corrects the bias, as in `survival`.
         scale : "difference" or "ratio"
+            How the arms are compared.
         adjust, cluster
             As in `estimate_effect`.
         missing_outcome : "raise" or "drop"
+            What to do with rows that lack the outcome.
 
         Returns
         -------

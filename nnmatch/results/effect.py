@@ -118,6 +118,7 @@ class Effect(Inference):
         Parameters
         ----------
         column : column name, Series or array
+            A number that was measured before the treatment.
         at : list of numbers
             By default, round steps over the middle 90% of the population.
         knots : int
