@@ -189,3 +189,37 @@ def test_equal_rows_with_unequal_survey_weights_in_any_order():
     )
     assert first.extrapolated_share == pytest.approx(second.extrapolated_share, rel=1e-9)
     assert first.extrapolated_share == pytest.approx(0.2, abs=0.03)
+
+
+def oversampled(seed, n=3000):
+    """A tenth of the rows stand for most people, and have a higher outcome. There is no effect."""
+    rng = np.random.default_rng(seed)
+    x, is_heavy = rng.normal(size=(n, 2)), rng.random(n) < 0.1
+    return pd.DataFrame(x, columns=["a", "b"]).assign(
+        d=rng.random(n) < 1 / (1 + np.exp(-x[:, 0])),
+        w=np.where(is_heavy, 20.0, 1.0),
+        y=x[:, 0] + 2 * is_heavy + rng.normal(size=n),
+    )
+
+
+def test_unequal_survey_weights_get_matches_enough_to_give_heavy_rows_their_share():
+    roles = {"treatment": "d", "covariates": ["a", "b"], "sample_weight": "w", "estimand": "ATT"}
+    gaps = []
+    for seed in range(10):
+        data = oversampled(seed)
+        weights, controls = nnmatch.match(data, **roles).weights, ~data.d
+        shares = [
+            np.average((data.w > 1)[controls], weights=w[controls]) for w in (weights, data.w)
+        ]
+        gaps.append(shares[0] - shares[1])
+    assert abs(np.mean(gaps)) < 0.03
+
+
+def test_a_case_control_sample_has_one_standard_error_whatever_the_model():
+    rng = np.random.default_rng(0)
+    a = rng.normal(size=100_000)
+    data = pd.DataFrame({"a": a, "d": rng.random(len(a)) < 0.5, "y": rng.random(len(a)) < 0.01})
+    data = data[data.y | (rng.random(len(a)) < 0.02)].assign(w=lambda rows: 50 - 49 * rows.y)
+    design = nnmatch.match(data, treatment="d", covariates=["a"], sample_weight="w")
+    errors = [design.estimate_effect("y", outcome_model=m).std_error for m in ("auto", "linear")]
+    assert errors[1] == pytest.approx(errors[0], rel=0.2)

@@ -134,10 +134,41 @@ def test_fixed_effects_are_least_squares_and_know_the_weight_that_they_move():
     y, weights = data.y.to_numpy(), data.survey.to_numpy()
     effects = FixedEffects.of(sample, sample.covariates, weights)
     columns = pd.get_dummies(data[["d", "a", "site", "ward"]]).to_numpy(float)
-    slopes = np.linalg.lstsq(columns * weights[:, None] ** 0.5, y * weights**0.5)[0]
-    assert np.ptp(effects.levels(y) - columns[:, 2:] @ slopes[2:]) < 0.01
+    sloped = np.vstack(effects.log_odds * sample.arms.members[:, None]).T
+    columns = np.hstack([columns, sloped])
+    ridge = np.sqrt(2) * np.eye(columns.shape[1])[-sloped.shape[1] :]
+    rows = np.vstack([columns * weights[:, None] ** 0.5, ridge])
+    slopes = np.linalg.lstsq(rows, np.append(y * weights**0.5, np.zeros(len(ridge))))[0]
+    assert np.ptp(sample.arms.own(effects.levels(y)) - columns[:, 2:] @ slopes[2:]) < 0.01
     shortfall = np.random.default_rng(1).normal(size=700)
-    assert effects.moved(shortfall) @ y == pytest.approx(shortfall @ effects.levels(y), rel=1e-6)
+    for arm, levels in enumerate(effects.levels(y)):
+        assert effects.moved(shortfall, arm) @ y == pytest.approx(shortfall @ levels, rel=1e-6)
+
+
+def test_an_effect_that_is_larger_in_levels_that_treat_more_is_averaged_over_them_all():
+    rng = np.random.default_rng(0)
+    site, a = rng.integers(1200, size=12_000), rng.normal(size=12_000)
+    level = rng.normal(size=1200)[site]
+    d = rng.random(12_000) < expit(level)
+    y = level + a + d * (1 + level) + rng.normal(size=12_000)
+    data = pd.DataFrame({"a": a, "site": pd.Categorical(site), "d": d, "y": y})
+    fit = effect(data, covariates=["a", "site"], estimand="ATT")
+    assert abs(fit.estimate - 1 - level[d].mean()) < 2.5 * fit.std_error < 0.09
+
+
+@pytest.mark.parametrize("levels", [30, 300])
+def test_levels_that_lack_an_arm_by_chance_seldom_warn(levels):
+    warned = 0
+    for seed in range(10):
+        data = study(10 * levels, levels, strength=0, seed=seed).assign(a=0.0)
+        design = nnmatch.weight(data, treatment="d", covariates=["b", "site"], scheme="none")
+        warned += any("lacks some levels" in text for text in design.to_dict()["warnings"])
+    assert warned <= 2
+
+
+def test_a_large_category_is_no_benchmark():
+    with pytest.raises(ValueError, match="too many levels for a benchmark"):
+        effect(study()).sensitivity(benchmarks=["site"])
 
 
 @pytest.mark.parametrize("names", [["a", "site", "b", "ward"], ["site", "kind"]], ids=str)

@@ -14,7 +14,7 @@ import pandas as pd
 
 from nnmatch.designs.base import Request, Weighting
 from nnmatch.designs.directions import Directions
-from nnmatch.designs.pools import match_count, pool_size
+from nnmatch.designs.pools import match_count, pool_size, survey_matches
 from nnmatch.diagnostics.balance import arm_moments
 from nnmatch.inputs.sample import Sample
 from nnmatch.neighbors.count import dimension, is_discrete, spread_matches
@@ -49,14 +49,16 @@ def automatic_matching(request: Request) -> Weighting:
         return search.with_count(count).weighting
     pool = pool_size(sample, estimand, quantile=0.5)
     count = spread_matches(len(sample), dimension(sample.covariates), pool)
+    fewest = survey_matches(sample, estimand)
+    counts = _halvings(max(count, fewest), max(fewest, _FEWEST_MATCHES))
     # Fewer matches cost precision, so they are not spent on a gap that chance would leave.
     by_chance = 1.5 * np.sqrt((1 / np.sort(sample.arms.sizes)[:2]).sum())
-    return _settle(map(search.with_count, _halvings(count)), max(BALANCED, by_chance)).weighting
+    return _settle(map(search.with_count, counts), max(BALANCED, by_chance)).weighting
 
 
-def _halvings(count: int) -> Iterator[int]:
+def _halvings(count: int, fewest: int) -> Iterator[int]:
     yield count
-    while (count := count // 2) >= _FEWEST_MATCHES:
+    while (count := count // 2) >= fewest:
         yield count
 
 

@@ -19,7 +19,23 @@ def match_count(sample: Sample, estimand: Estimand, options: DesignOptions) -> i
     if options.n_matches != "auto":
         return least
     covariates, pool = sample.covariates, pool_size(sample, estimand, quantile=0.5)
-    return effect_matches(len(sample), dimension(covariates), is_discrete(covariates), pool)
+    count = effect_matches(len(sample), dimension(covariates), is_discrete(covariates), pool)
+    return count if is_discrete(covariates) else max(count, survey_matches(sample, estimand))
+
+
+def survey_matches(sample: Sample, estimand: Estimand) -> int:
+    """The fewest matches that unequal survey weights call for, up to a third of the donors.
+
+    A weighted mean of M matches gives heavy rows too little. Among n donors whose weights have the
+    coefficient of variation v, that bias is at most about v √n / M standard errors.
+    """
+    if not sample.has_survey_weights:
+        return 1
+    arms = sample.arms
+    mean_square = arms.sums(sample.survey**2) * arms.sizes / arms.sums(sample.survey) ** 2
+    wanted = 2 * np.sqrt(np.maximum(mean_square - 1, 0) * arms.sizes)
+    most = pool_size(sample, estimand, quantile=0.5) // 3
+    return max(min(round(wanted[list(estimand.reweighted_arms)].max()), most), 1)
 
 
 def require_partners(

@@ -18,6 +18,7 @@ from nnmatch.support.errors import CovariateWarning, OverlapError, OverlapWarnin
 from nnmatch.support.notes import Note, Notes
 from nnmatch.support.spelling import option, setting, some
 
+_FEW_LEVELS = 5  # with more, each must be the more surprising
 _BY_CHANCE = 0.05  # a level that chance would keep out of an arm more often is only remarked on
 
 
@@ -132,11 +133,11 @@ def one_arm_levels(sample: Sample, estimand: Estimand, target: Floats) -> Notes:
     """Name the categories and 0/1 values that the target has and a reweighted arm lacks."""
     arms, in_target = sample.arms, target > 0
     found: dict[bool, list[str]] = {True: [], False: []}  # by whether it is beyond chance
-    for name, counts, wanted in _levels(sample, in_target):
+    for name, counts, wanted, bar in _levels(sample, in_target):
         for arm in estimand.reweighted_arms:
             if wanted and not counts[arm]:
                 chance = (1 - arms.sizes[arm] / len(sample)) ** counts.sum()
-                found[bool(chance < _BY_CHANCE)].append(
+                found[bool(chance < bar)].append(
                     f"{name} ({wanted:,} in the target, no {arms.units(arm)})"
                 )
     notes = []
@@ -151,13 +152,14 @@ def one_arm_levels(sample: Sample, estimand: Estimand, target: Floats) -> Notes:
     return tuple(notes)
 
 
-def _levels(sample: Sample, in_target: Bools) -> Iterator[tuple[str, Any, int]]:
-    """Each level's name, its rows in each arm, and those in the target."""
+def _levels(sample: Sample, in_target: Bools) -> Iterator[tuple[str, Any, int, float]]:
+    """Each level's name, its rows by arm and in the target, and the chance that would surprise."""
     covariates, arms = sample.covariates.plain, sample.arms
     for category in sample.covariates.categories:
         counts = np.array([category.sums(rows) for rows in (*arms.members, in_target)], np.int64).T
+        bar = _surprising_chance(counts[:, :-1])
         for at in np.flatnonzero(counts[:, :-1].min(axis=1) == 0).tolist():
-            yield category.column.labels[at], counts[at, :-1], counts[at, -1]
+            yield category.column.labels[at], counts[at, :-1], counts[at, -1], bar
     columns = np.flatnonzero((covariates.n_distinct <= 2) & covariates.varies)
     if not len(columns):
         return
@@ -166,11 +168,20 @@ def _levels(sample: Sample, in_target: Bools) -> Iterator[tuple[str, Any, int]]:
     high, high_in_target, n_target = add_up(
         _high_counts, values, span.high, arms.members, in_target
     )
+    bar = _BY_CHANCE / max(covariates.encoding.is_level[columns].sum() / _FEW_LEVELS, 1)
     for at, column in enumerate(columns.tolist()):
-        yield _value_name(sample, column, span.high[at], True), high[at], high_in_target[at]
+        yield _value_name(sample, column, span.high[at], True), high[at], high_in_target[at], bar
         if not covariates.encoding.is_level[column]:
             name = _value_name(sample, column, span.low[at], False)
-            yield name, arms.sizes - high[at], n_target - high_in_target[at]
+            yield name, arms.sizes - high[at], n_target - high_in_target[at], bar
+
+
+def _surprising_chance(counts: Ints) -> float:
+    """Of many small levels some lack an arm by chance. Far more than that condemns them all."""
+    sizes = counts.sum(axis=1)
+    expected = ((1 - counts.sum(axis=0) / sizes.sum()) ** sizes[sizes > 0, None]).sum()
+    is_excess = np.count_nonzero(counts[sizes > 0] == 0) > expected + 3 * np.sqrt(expected)
+    return 1.0 if is_excess else _BY_CHANCE / len(counts)
 
 
 def _high_counts(

@@ -65,7 +65,7 @@ def search_carrying(
 ) -> Search:
     """A search that takes along the residuals whose local variances will be asked for."""
     carried = []
-    if variance_form(effect, reuses_rows=True, is_complete=True) == LOCAL and not effect.cluster:
+    if variance_form(effect, reuses_rows=True, is_plain=True) == LOCAL and not effect.cluster:
         for outcome in outcomes:
             arms = modelled_arms(estimand, outcome, effect)
             carried.append(local_residuals(sample, outcome, model_of(outcome), arms)[0])

@@ -89,7 +89,8 @@ def score(
         influence = influence + stacked(through_fit)
     plain_means, shared = sums.outcomes / sums.weights, None
     if fit.fixed_effects is not None:
-        shared = np.array([fit.fixed_effects.moved(target - own * implied) for own in arms.members])
+        shortfalls = enumerate(target - arms.members * implied)
+        shared = np.array([fit.fixed_effects.moved(short, arm) for arm, short in shortfalls])
     return Scores(
         means, plain_means, totals, target, weights, implied, residuals, modelled, influence, shared
     )

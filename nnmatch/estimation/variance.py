@@ -22,7 +22,7 @@ from nnmatch.learners.fixed_effects import with_levels_as_column
 from nnmatch.learners.outcome import fit_outcome
 from nnmatch.learners.outcome_fit import OutcomeFit
 from nnmatch.support.arrays import Floats
-from nnmatch.support.blocks import add_up, group_sums, look_up, per_row, stored
+from nnmatch.support.blocks import Range, add_up, group_sums, look_up, per_row, stored
 
 PAPER = "influence function, weights taken as known"
 SANDWICH, ABADIE_IMBENS = "sandwich", "Abadie-Imbens"
@@ -41,15 +41,23 @@ class Scored(NamedTuple):
     scores: Scores
 
 
-def variance_form(options: EffectOptions, reuses_rows: bool, is_complete: bool) -> str:
-    """The formula when there are no clusters. `is_complete`: every outcome is observed."""
+def variance_form(options: EffectOptions, reuses_rows: bool, is_plain: bool) -> str:
+    """The formula when there are no clusters. For `is_plain`, see `neighbours_are_alike`."""
     if options.variance != "auto":
         return PAPER if options.variance == "influence" else ABADIE_IMBENS
     if options.outcome_model == "auto":
         return IMPLIED
     if not reuses_rows:
         return SANDWICH
-    return IMPLIED if options.cross_fit or not is_complete else LOCAL
+    return IMPLIED if options.cross_fit or not is_plain else LOCAL
+
+
+def neighbours_are_alike(sample: Sample, outcome: Outcome) -> bool:
+    """Gaps and survey weights can depend on the outcome, so that neighbours' noise differs."""
+    if not sample.has_survey_weights:
+        return outcome.is_complete
+    span = add_up(Range.of, sample.survey)
+    return outcome.is_complete and bool(span.low == span.high)
 
 
 def is_within_sets(weighting: Weighting, options: EffectOptions, is_complete: bool) -> bool:
@@ -109,7 +117,8 @@ def arm_covariance(scored: Scored, influence: Floats, modelled_arms: tuple[int, 
         return clustered(influence, scores.implied, sample.arms, outcome.clusters)
     if weighting.sets is not None and is_within_sets(weighting, options, outcome.is_complete):
         return _in_sets(scored, weighting.sets, modelled_arms)
-    form = variance_form(options, weighting.matches is not None, outcome.is_complete)
+    is_plain = neighbours_are_alike(sample, outcome)
+    form = variance_form(options, weighting.matches is not None, is_plain)
     if form in (PAPER, SANDWICH):
         return Covariance(add_up(outer_products, influence), form)
     if form == ABADIE_IMBENS:

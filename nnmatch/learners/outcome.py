@@ -79,7 +79,7 @@ def _with_fixed_effects(
     effects = FixedEffects.of(sample, predictors, weights, more)
 
     def beside(levels: Floats) -> OutcomeFit:
-        values = (outcome.values - levels) * outcome.observed
+        values = (outcome.values - sample.arms.own(levels)) * outcome.observed
         return fit(replace(outcome, values=values, predictors=predictors.plain))
 
     # The first levels hold their rows' share of any curve, so they are found again without it.

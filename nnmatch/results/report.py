@@ -146,7 +146,8 @@ def _in_words(effect: Facts) -> Facts:
 def variance_values(plan: Plan, analysis: Analysis) -> Facts:
     """For `standard_errors.html`. The kind applies if there are no clusters."""
     weighting, options, outcome = plan.weighting, analysis.options, analysis.outcome
-    form = variance.variance_form(options, weighting.matches is not None, outcome.is_complete)
+    is_plain = variance.neighbours_are_alike(plan.sample, outcome)
+    form = variance.variance_form(options, weighting.matches is not None, is_plain)
     is_in_sets = variance.is_within_sets(weighting, options, outcome.is_complete)
     return {
         "variance_kind": "sets" if is_in_sets else _VARIANCES[form],

@@ -214,6 +214,12 @@ def _benchmark(
             f"benchmarks names {some(unknown)}, which is not a covariate; "
             f"use one of {some(given, 12)}."
         )
+    large = [each.column.name for each in sample.covariates.categories]
+    if refused := [name for name in omitted if name in large]:
+        raise ValueError(
+            f"{some(refused)} has too many levels for a benchmark, since they would fit noise as "
+            "well as any confounder; use another covariate."
+        )
     if (formula := analysis.options.formula) is not None:
         remaining = formula.terms(plan.study, without=omitted)
     else:
