@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 import nnmatch
@@ -59,7 +60,7 @@ def _subset(data: Any, allowed: dict[str, list[str]]) -> Any:
     levels = meant_levels(allowed, lambda name: _distinct(data[name]), "where")
     # Dask's own filters go wrong when it fuses partitions, so each one is filtered by itself.
     kept = data.map_partitions(lambda part: part[rows_holding(part, levels)], meta=data)
-    n_kept, n_rows = (int(frame.map_partitions(len).sum().compute()) for frame in (kept, data))
+    n_kept, n_rows = (int(np.sum(frame.map_partitions(len).compute())) for frame in (kept, data))
     tell([left_out_note(n_kept, n_rows, "where")])
     return kept
 
