@@ -223,3 +223,9 @@ def test_a_case_control_sample_has_one_standard_error_whatever_the_model():
     design = nnmatch.match(data, treatment="d", covariates=["a"], sample_weight="w")
     errors = [design.estimate_effect("y", outcome_model=m).std_error for m in ("auto", "linear")]
     assert errors[1] == pytest.approx(errors[0], rel=0.2)
+
+
+def test_the_default_model_does_not_find_structure_in_the_noise_of_heavy_rows():
+    roles = {"treatment": "d", "covariates": ["a", "b"], "sample_weight": "w"}
+    fits = [nnmatch.weight(oversampled(seed), **roles).estimate_effect("y") for seed in range(10)]
+    assert sum(";" in fit.outcome_model for fit in fits) <= 1

@@ -24,7 +24,8 @@ class GroupRidge:
         self.group: Ints = np.empty(0, np.int64)
         self.prior = np.empty(0)
         self.noise = 0.5
-        self.design_effect = 1.0
+        # Kish's: survey weights are not precisions, so unequal ones overstate the evidence.
+        self.design_effect = float(np.mean(weights**2) / np.mean(weights) ** 2)
         self._store = np.empty((0, len(target)))
 
     @property
@@ -78,7 +79,7 @@ class GroupRidge:
     def allow_for_clusters(self, clusters: Ints) -> None:
         """Note by how much residuals that move together overstate the evidence for a term."""
         sums = np.bincount(clusters, self.residuals)
-        self.design_effect = max(
+        self.design_effect *= max(
             float(sums @ sums) / (self.residuals @ self.residuals + _EXACT), 1.0
         )
 
