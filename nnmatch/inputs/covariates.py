@@ -182,11 +182,11 @@ def read_pair(
     runtime: Runtime,
     categorical: Collection[Hashable] = (),
 ) -> Covariates:
-    """Two tables with the same columns, encoded alike: the source's rows, then the target's."""
+    """Two tables encoded alike, with gaps flagged: the source's rows, then the target's."""
     if not source.columns.is_unique:
         require_columns(source.columns, names[0], source.columns)
     samples = [Fields.of(source), Fields.of(target)]
-    encoding = Encoding.learn(samples, categorical)
+    encoding = Encoding.learn(samples, categorical, fill=True)
     values = np.empty((len(source) + len(target), len(encoding.labels)), order="F")
     parts = zip(samples, names, np.split(values, [len(source)]), strict=True)
     runtime.map(lambda part: encoding.encode(*part), parts, values.size / 10)

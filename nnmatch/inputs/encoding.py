@@ -130,7 +130,7 @@ class Encoding:
 def _learn(samples: list[Field], declared: bool, fill: bool) -> Column:
     refuse_times_beside_numbers(samples)
     field = samples[0]
-    has_gaps = fill and bool(field.gaps.any())
+    has_gaps = fill and any(sample.gaps.any() for sample in samples)
     if field.holds_numbers and not declared:
         if not has_gaps:
             return Column(field.name)
