@@ -89,6 +89,15 @@ class Calibration(Table):
         """On the table's index."""
         return pd.Series(self._weights, self._data.index, name="weight", copy=True)
 
+    def to_dict(self) -> dict[str, Any]:
+        """What the table says, as plain values."""
+        return {
+            "n_rows": len(self._data),
+            "effective_sample_size": float(self.effective_sample_size),
+            "margins": self._frame.reset_index().to_dict("records"),
+            "notes": list(self.notes),
+        }
+
     @serial_blas()
     def mean(self, outcome: Hashable, *, missing: str = "raise") -> Quantity:
         """A column's mean in the population, with a standard error that allows for the margins.

@@ -1,6 +1,6 @@
 """A fitted model's mean loss in a population where there are no labels."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
@@ -60,11 +60,12 @@ def target_score(
         A function takes y and the model's predictions, and returns a loss for each row. With two
         classes "brier" is the squared error of one's probability; with more, the sum over classes.
     covariates : list of column names, optional
-        The columns on which the samples are compared; all by default.
+        The columns on which the samples are compared; by default, the model's features.
     sample_weight, target_weight : array or column name, optional
         The survey weights of the source and of the target.
     cluster : array or column name, optional
-        An array labels the rows of X, and leaves the target's independent.
+        An array labels the rows of X, and leaves the target's independent. A column that is named
+        here or as a weight is kept from the model, unless the model was fitted on it.
     n_matches, metric, outcome_model, check_overlap, n_jobs, random_state, progress
         As for `target_mean`.
 
@@ -90,12 +91,22 @@ def target_score(
     design, options = design_options(n_matches, metric), EffectOptions(outcome_model=outcome_model)
     if not callable(loss):
         loss = choose("loss", loss, LOSSES, "a function of y and the predictions")
-    source = as_features(X, "X")
-    target = aligned(X_target, "X_target", source.columns, is_table(X))
-    losses = _losses(model, X, _labels(y, len(source)), loss)
+    source, target = as_features(X, "X"), as_features(X_target, "X_target")
+    named = [name for name in (sample_weight, target_weight) if isinstance(name, Hashable)]
+    if not _labels_rows(cluster, source):
+        named += column_names("cluster", cluster)
+    features = _features(model, source.columns, named)
+    if is_table(X) and is_table(X_target):
+        spare = [name for name in named if name in target.columns and name not in features]
+        aligned(target.drop(columns=spare), "X_target", features, named=True)
+    else:
+        target = aligned(X_target, "X_target", features, named=False)
+    inputs = X if len(features) == source.shape[1] else source[features]
+    losses = _losses(model, inputs, _labels(y, len(source)), loss)
 
-    names = list(column_names("covariates", covariates) or source.columns)
+    names = list(column_names("covariates", covariates) or features)
     require_columns(source.columns, "covariates", names)
+    require_columns(target.columns, "covariates (in X_target)", names)
     with serial_blas():
         samples = Samples.read(source[names], target[names], runtime, ("X", "X_target"))
         samples.coding.warn_of_unused_columns()
@@ -113,6 +124,18 @@ def target_score(
         return pair.mean(name, losses)
 
 
+def _features(model: Any, columns: pd.Index, named: list[Hashable]) -> list[Hashable]:
+    """Columns `named` as weights or clusters count only if the model was fitted on them too."""
+    if getattr(model, "n_features_in_", None) == len(columns):
+        return list(columns)
+    fitted_on = list(getattr(model, "feature_names_in_", ()))
+    return [name for name in columns if name not in named or name in fitted_on]
+
+
+def _labels_rows(cluster: Any, source: pd.DataFrame) -> bool:
+    return np.shape(cluster) == (len(source),)
+
+
 def _labels(y: Any, n_rows: int) -> Any:
     labels = np.asarray(y)
     if labels.shape not in ((n_rows,), (n_rows, 1)):
@@ -123,7 +146,7 @@ def _labels(y: Any, n_rows: int) -> Any:
 
 
 def _clusters(source: pd.DataFrame, target: pd.DataFrame, cluster: Any) -> Any:
-    if np.shape(cluster) == (len(source),):
+    if _labels_rows(cluster, source):
         source, target = pd.DataFrame({"cluster": np.asarray(cluster)}), target.iloc[:, :0]
         return read_clusters(source, target, "cluster")
     return read_clusters(source, target, cluster)
