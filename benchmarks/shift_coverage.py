@@ -66,6 +66,7 @@ def summary(name, seeds):
     error = np.sqrt(np.mean(errors**2))
     return {
         "coverage": 100 * np.mean((low <= truth) & (truth <= high)),
+        "truth above": 100 * np.mean(truth > high),
         "bias / error": errors.mean() / error,
         "median standard error / error": np.median([fit.std_error for fit in fits]) / error,
         "error / weighting's": error / np.sqrt(np.mean(np.subtract(weighted, truth) ** 2)),
@@ -78,4 +79,4 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", nnmatch.NnmatchWarning)
     runs, word = int(sys.argv[1]) if sys.argv[1:] else 100, "".join(sys.argv[2:])
     table = pd.DataFrame({name: summary(name, range(runs)) for name in NAMES if word in name}).T
-    print(table.to_markdown(floatfmt=["", ".1f", ".2f", ".2f", ".2f"]))
+    print(table.to_markdown(floatfmt=["", ".1f", ".1f", ".2f", ".2f", ".2f"]))

@@ -1,7 +1,7 @@
 """Simulated sources and targets, for the mean of an outcome and for the loss of a fitted model.
 
-The source's five columns are standard normal. A study says how far the first two move in the
-target, and draws an outcome given the columns.
+The source's five columns are standard normal. A study says how far the first few move in the
+target, and draws an outcome given the columns. No setting was chosen on the "untuned" studies.
 """
 
 from collections.abc import Callable
@@ -19,7 +19,7 @@ COLUMNS = list("abcde")
 
 
 class Study(NamedTuple):
-    move: tuple[float, float]
+    move: tuple[float, ...]
     outcome: Callable
     loss: str | None = None  # of a linear or logistic model; None for the outcome's own mean
 
@@ -52,19 +52,48 @@ STUDIES = {
     "squared error, skewed noise": Study(
         (0.7, 0.5), lambda x, r: x.a**2 + r.exponential(size=len(x)), "squared_error"
     ),
+    "squared error, noise alone": Study(
+        (0.7, 0), lambda x, r: np.exp(x.a / 2) * noise(x, r), "squared_error"
+    ),
+    "squared error, mild noise alone": Study(
+        (0.7, 0), lambda x, r: np.exp(x.a / 4) * noise(x, r), "squared_error"
+    ),
+    "squared error, cubic": Study(
+        (0.8, 0), lambda x, r: x.a**3 / 3 + x.b + noise(x, r), "squared_error"
+    ),
     "absolute error": Study((0.7, 0.5), curved, "absolute_error"),
     "log loss": Study((0.7, 0.5), event, "log_loss"),
     "error rate": Study((0.7, 0.5), event, "zero_one"),
+    "mean, gamma costs": Study(
+        (0.6, 0.6, -0.6), lambda x, r: r.gamma(2, np.logaddexp(0, x.a + x.b - x.c) ** 2 / 2 + 0.2)
+    ),
+    "untuned squared error, threshold": Study(
+        (0.6, 0.6), lambda x, r: x.a * np.maximum(x.b, 0) + x.c + noise(x, r), "squared_error"
+    ),
+    "untuned absolute error, skewed noise": Study(
+        (0.8, -0.4), lambda x, r: (1 + x.a**2) * r.gamma(2, size=len(x)) - x.b, "absolute_error"
+    ),
+    "untuned mean, largest of three": Study(
+        (0.7, 0.7, 0.7), lambda x, r: np.exp(0.8 * x[["a", "b", "c"]].max(axis=1)) + noise(x, r)
+    ),
+    "squared error, exponential": Study(
+        (0.6, -0.5), lambda x, r: np.exp(0.6 * x.a) + np.abs(x.b) + noise(x, r) / 2, "squared_error"
+    ),
+    "squared error, products": Study(
+        (0.5, 0.5, 0.5),
+        lambda x, r: x.a * x.b + x.b * x.c + r.laplace(size=len(x)),
+        "squared_error",
+    ),
 }
 
 
 def rows(rng, n, move=(0, 0)):
-    return pd.DataFrame(rng.normal([*move, 0, 0, 0], size=(n, 5)), columns=COLUMNS)
+    return pd.DataFrame(rng.normal(np.pad(move, (0, 5 - len(move))), size=(n, 5)), columns=COLUMNS)
 
 
 def ratio(study, x):
     move = np.array(study.move)
-    return np.exp(x[["a", "b"]].to_numpy() @ move - move @ move / 2)
+    return np.exp(x[COLUMNS[: len(move)]].to_numpy() @ move - move @ move / 2)
 
 
 @cache

@@ -1,6 +1,7 @@
 """Means and losses in the target, with and without survey weights."""
 
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from sklearn import metrics
 from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import nnmatch
+from benchmarks import shift_coverage
 from benchmarks import shift_studies as studies
 from nnmatch.cli.commands import main
 from tests.conftest import assert_same
@@ -167,3 +169,71 @@ def test_reweight_takes_the_weights_of_both_files(tmp_path, monkeypatch):
     assert facts["estimate"] == pytest.approx(mean.estimate)
     report = nnmatch.shift_report(source[["x", "w"]], target, **weights)
     assert_allclose(pd.read_csv("w.csv")["weight"], report.weights, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "name", ["mean, exp(a) + exp(b)", "squared error, curved", "mean, gamma costs"]
+)
+def test_a_steep_rise_beyond_the_source_is_followed(name):
+    found = shift_coverage.summary(name, range(30))
+    assert abs(found["bias / error"]) < 0.6
+    assert found["coverage"] > 85
+
+
+@pytest.mark.parametrize("has_names", [True, False])
+def test_weights_and_clusters_may_be_columns_that_the_model_never_saw(has_names):
+    w, ids = 1 + np.arange(600) % 3, np.arange(600) // 2
+    model = LINE if has_names else SimpleNamespace(predict=lambda x: LINE.predict(x))
+    expected = nnmatch.target_score(
+        model, X, Y, TARGET, sample_weight=w, target_weight=w, cluster=ids
+    )
+    source = X.assign(w=w, id=ids)
+    for name in ("w", "v"):
+        target = TARGET.assign(**{name: w})
+        roles = {"sample_weight": "w", "target_weight": name, "cluster": "id"}
+        assert_same(nnmatch.target_score(model, source, Y, target, **roles), expected)
+    with pytest.raises(ValueError, match="X_target lacks 'a'"):
+        nnmatch.target_score(model, source, Y, target.drop(columns="a"), **roles)
+    with pytest.raises(ValueError, match=r"sample_weight.*'weight'"):
+        nnmatch.target_score(model, X, Y, TARGET, sample_weight="weight")
+
+
+def test_a_weight_may_also_be_a_feature():
+    source, target = X.assign(w=1 + X["e"] ** 2), TARGET.assign(w=1 + TARGET["e"] ** 2)
+    model = LinearRegression().fit(source + 0.1, Y)
+    named, given = (
+        nnmatch.target_score(model, source, Y, target, target_weight=w) for w in ("w", target["w"])
+    )
+    assert_same(named, given)
+
+
+def test_a_mean_with_gaps_in_its_covariates():
+    def spoiled(rows, share):
+        """A gap raises the outcome by 2."""
+        is_gap = np.arange(600) % 10 < 10 * share
+        kind = pd.Series(np.where(rows["d"] > 0, "p", "q")).where(rows["c"] < 1)
+        return rows.assign(e=rows["e"].mask(is_gap), d=kind, y=rows["a"] + 2 * is_gap)
+
+    source, target = spoiled(X, 0.2), spoiled(TARGET, 0.5)
+    mean = nnmatch.target_mean(source, target, **ROLES)
+    assert mean.estimate == pytest.approx(target["y"].mean(), abs=0.02)
+    with pytest.raises(nnmatch.OverlapError):
+        nnmatch.target_mean(spoiled(X, 0).assign(y=Y), spoiled(TARGET, 0.7), **ROLES)
+
+
+def test_results_as_plain_values():
+    score = nnmatch.target_score(LINE, X, Y, TARGET)
+    facts = json.loads(json.dumps(score.to_dict()))
+    assert (facts["outcome"], facts["estimate"]) == ("squared_error", score.estimate)
+    assert facts["conf_int"] == list(score.conf_int())
+    panel = nnmatch.calibrate(
+        X.assign(k=np.arange(600) % 2), margins={"a": 0.2, "k": {0: 0.3, 1: 0.7}}
+    )
+    facts = json.loads(json.dumps(panel.to_dict()))
+    assert facts["effective_sample_size"] == panel.effective_sample_size
+    assert [(row["column"], row["level"]) for row in facts["margins"]] == [
+        ("a", ""),
+        ("k", 0),
+        ("k", 1),
+    ]
+    assert [row["weighted"] for row in facts["margins"]] == pytest.approx([0.2, 0.3, 0.7])

@@ -60,6 +60,17 @@ class TargetMean(Inference):
         """The matching weights on the source's index, with mean 1."""
         return self._weights.copy()
 
+    def to_dict(self) -> dict[str, Any]:
+        """What `summary` says, as plain values."""
+        return {
+            "outcome": str(self._outcome),
+            **estimate_facts(self._estimate),
+            "n_matches": int(self.n_matches),
+            "outcome_model": self.outcome_model,
+            "notes": list(self._notes),
+            "warnings": list(self._warnings),
+        }
+
     def to_frame(self) -> pd.DataFrame:
         frame = pd.DataFrame([self._estimate.row()], pd.Index([self._outcome], name="outcome"))
         return frame.drop(columns="p_value")
@@ -173,7 +184,7 @@ class Pair:
         analysis = pipeline.estimate(self.plan, outcome, self.options, tails.fit)
         assert analysis.implied is not None
         skewed = tails.allow_for_skew(analysis.covariance, analysis.influence[0], analysis.implied)
-        return replace(analysis, covariance=skewed)
+        return replace(analysis, covariance=tails.allow_for_extrapolation(skewed))
 
 
 def design_options(n_matches: int | str, metric: str) -> DesignOptions:

@@ -6,6 +6,7 @@ linear: the weight that it moves is known, and the standard error allows for it.
 """
 
 from dataclasses import dataclass, replace
+from itertools import combinations, combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
@@ -20,10 +21,10 @@ from nnmatch.support.runtime import Runtime
 
 FEWEST_ROWS = 200
 _REACH = 2.0  # a term rises this far beyond the source, in standard deviations or logarithms
-_MOVED, _MOST_MOVED, _DEGREE = 0.2, 3, 4  # columns whose mean moves this far get a polynomial
+_MOVED, _MOST_MOVED = 0.2, 3  # columns whose mean moves this far get a polynomial
 _INDEX_COLUMNS, _OUTLYING = 20, 5.5
 _OUTER_SHARE = 0.002  # of the source, along any one column
-_CLEAR = 2.0  # standard errors of a difference in held-out loss
+_CLEAR, _LIKELY = 2.0, 1.0  # standard errors of a difference in held-out loss
 _MOST_ADDED_VARIANCE = 3.0  # as a multiple of the variance before the step
 _LEAST_DEGREES_OF_FREEDOM = 4
 
@@ -50,6 +51,9 @@ class _Regression(NamedTuple):
         left = outcome - fit.predict(outcome)
         return cls(fit, left / np.maximum(1 - fit.leverage(runtime), 0.1))
 
+    def unless_beaten(self, other: "_Regression", margin: float) -> "_Regression":
+        return other if _gain(other.errors, self.errors, self.projection.weights) > margin else self
+
 
 @dataclass(frozen=True, eq=False)
 class Tails:
@@ -58,6 +62,7 @@ class Tails:
     fit: OutcomeFit
     noise: Floats  # the modelled variance of the outcome
     in_source: Bools
+    disagreement: float  # in the mean, between an exponential and a polynomial tail
 
     @classmethod
     def of(
@@ -83,25 +88,32 @@ class Tails:
         floor, unit = np.quantile(turned[in_source], 0.02), outcome[in_source].std()
         height, rise = (turned - floor) / unit, (sign * outcome - floor) / unit
 
-        growth = _growth(height, rise, columns, own, runtime)
-        # The model's own prediction would not do here: it follows each row's noise too closely.
-        noise = _noise(residuals, np.log(growth + 0.3), columns @ moves, own, runtime)
         moved = _moved_columns(columns, moves, in_source)
-        powers = [moved**power for power in range(1, _DEGREE + 1)]
-        terms = np.vstack([np.ones(len(own)), growth, growth * moved, *powers])
-        terms /= np.abs(terms[:, in_source]).max(axis=1, keepdims=True) + 1e-300
+        # A straight exponent falls short of a sum or a square, and a bent one overshoots it.
+        straight, bent = (
+            _growth(height, rise, some, own, runtime)
+            for some in (columns, np.column_stack([columns, *_bends(moved, in_source)]))
+        )
+        growth = np.sqrt(straight * bent)
+        along = _within_reach((columns @ moves)[:, None], in_source)[:, 0]
+        # The model's own prediction would not do here: it follows each row's noise too closely.
+        noise = _noise(residuals, np.log(growth + 0.3), along, own, runtime)
         closeness = own + matched * np.count_nonzero(in_source)
         precision = closeness * noise[in_source].mean() / noise
 
-        # The powers must earn their noise, and either regression must fit as well as the model.
-        plain, full = (
-            _Regression.of(some.T, precision, rise, runtime)
-            for some in (terms[: 2 + len(moved)], terms)
-        )
-        best = full if _gain(full.errors, plain.errors, precision) > _CLEAR else plain
+        def regression(*terms: Floats) -> _Regression:
+            basis = np.vstack([np.ones(len(own)), growth, growth * moved, *terms])
+            basis /= np.abs(basis[:, in_source]).max(axis=1, keepdims=True) + 1e-300
+            return _Regression.of(basis.T, precision, rise, runtime)
+
+        # More terms must earn their noise. A square of a quadratic or cubic error has these.
+        products = _products(moved, 4)
+        plain, quartic = regression(), regression(*products)
+        best = plain.unless_beaten(quartic, _CLEAR)
+        best = best.unless_beaten(regression(*products, moved**5, moved**6), _CLEAR)
+        if len(moved):
+            best = best.unless_beaten(regression(*_products(along[None], 4)), _LIKELY)
         rising, errors = best.projection, sign * unit * best.errors
-        if _gain(residuals, errors, precision) > _CLEAR:
-            return cls(fit, noise, in_source)
         guess = sign * (floor + unit * rising.predict(rise))
 
         # Each is turned so that the target lies toward its high end.
@@ -109,6 +121,11 @@ class Tails:
         edges = np.quantile(sides[:, in_source], 1 - _OUTER_SHARE, axis=1, keepdims=True)
         share = 1.0 * (sides > edges + 1e-9).any(axis=0)
         shortfall = target - matched
+        gaps = unit * (quartic.projection.predict(rise) - plain.projection.predict(rise))
+        disagreement = float((shortfall * share) @ gaps)
+        if _gain(residuals, errors, precision) > _CLEAR:  # the model fits better
+            return cls(fit, noise, in_source, disagreement)
+
         implied = matched + last_step.moved(shortfall)
         before = implied**2 @ noise + target**2 @ (fit.means[0] - target @ fit.means[0]) ** 2
         added = rising.moved(shortfall * share) ** 2 @ np.maximum(noise, residuals**2)
@@ -120,7 +137,12 @@ class Tails:
         held_out = in_source * (residuals + share * (errors - residuals))
         both_steps = _Blend(**vars(last_step), other=rising, share=share)
         refined = replace(fit, means=means, projections={0: both_steps}, held_out=held_out)
-        return cls(refined, noise, in_source)
+        return cls(refined, noise, in_source, disagreement)
+
+    def allow_for_extrapolation(self, covariance: Covariance) -> Covariance:
+        """The source cannot show which tail is right, so half their gap counts as error."""
+        added = np.diag([(self.disagreement / 2) ** 2, 0])
+        return replace(covariance, matrix=covariance.matrix + added)
 
     def allow_for_skew(
         self, covariance: Covariance, influence: Floats, implied: Floats
@@ -138,6 +160,22 @@ class Tails:
             freedom = min(freedom, covariance.weights.degrees_of_freedom(np.array([1.0, 0.0])))
         equal_terms = np.full((2, 2), freedom + 1)
         return replace(covariance, weights=VarianceWeights(equal_terms[0], equal_terms))
+
+
+def _products(columns: Floats, degree: int) -> list[Floats]:
+    """The terms of a polynomial, without its constant."""
+    return [
+        np.prod(factors, axis=0)
+        for count in range(1, degree + 1)
+        for factors in combinations_with_replacement(columns, count)
+    ]
+
+
+def _bends(moved: Floats, in_source: Bools) -> list[Floats]:
+    """Hyperbolas along each column and diagonal: curved in the middle, and straight far out."""
+    diagonals = [(a + turn * b) / np.sqrt(2) for a, b in combinations(moved, 2) for turn in (1, -1)]
+    bends = (np.hypot(1, direction) for direction in (*moved, *diagonals))
+    return [bend - bend[in_source].mean() for bend in bends]
 
 
 def _gain(errors: Floats, others: Floats, weights: Floats) -> float:
@@ -185,9 +223,7 @@ def _suits_powers(column: Floats) -> bool:
     return bool(is_graded and np.abs(column).max() < _OUTLYING)
 
 
-def _noise(
-    residuals: Floats, size: Floats, along_shift: Floats, own: Floats, runtime: Runtime
-) -> Floats:
+def _noise(residuals: Floats, size: Floats, along: Floats, own: Floats, runtime: Runtime) -> Floats:
     """A variance that grows or falls with the outcome's size, and along the shift."""
     in_source = own > 0
     typical = np.average(residuals**2, weights=own)
@@ -197,7 +233,6 @@ def _noise(
         relative = squares[rows] * bounded_exp(-index)
         return relative + own[rows] * index, own[rows] - relative, relative
 
-    along = _within_reach(along_shift[:, None], in_source)
     columns = np.column_stack([size - size[in_source].mean(), along])
     return typical * _exponential(columns, gamma, own, runtime).clip(0.01)  # type: ignore[no-any-return]
 
