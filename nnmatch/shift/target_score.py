@@ -133,7 +133,7 @@ def _features(model: Any, columns: pd.Index, named: list[Hashable]) -> list[Hash
 
 
 def _labels_rows(cluster: Any, source: pd.DataFrame) -> bool:
-    return np.shape(cluster) == (len(source),)
+    return bool(np.shape(cluster) == (len(source),))
 
 
 def _labels(y: Any, n_rows: int) -> Any:
