@@ -105,7 +105,7 @@ def cost(args, folder):
         frame = pd.read_parquet(files[: -(-rows // ROWS_PER_FILE)])
         reference, seconds = timed(frame, args.matches, n_jobs=args.workers)
         ratio = per_row / show_cost("in memory", reference, len(frame), seconds)
-        print(f"ratio      {ratio:.2f} (target: at most 3)", flush=True)
+        print(f"ratio      {ratio:.2f}", flush=True)
         del frame, reference
 
 

@@ -54,7 +54,8 @@ if __name__ == "__main__":
     if sys.argv[1:] == ["--peer"]:
         print(json.dumps(list(map(partial(measure, theirs), SIZES))))
         sys.exit()
-    command = [*(sys.argv[1:] or [sys.executable]), __file__, "--peer"]
+    # -P, or the balance.py beside this file would hide the package.
+    command = [*(sys.argv[1:] or [sys.executable]), "-P", __file__, "--peer"]
     peer = subprocess.run(command, check=True, capture_output=True, text=True).stdout
     table = pd.DataFrame(
         np.hstack([list(map(partial(measure, ours), SIZES)), json.loads(peer.splitlines()[-1])]),
