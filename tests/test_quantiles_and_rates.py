@@ -67,7 +67,7 @@ def test_with_given_weights_a_rate_ratio_is_that_of_a_robust_poisson_regression(
     table = admissions(500)
     regression = sm.GLM(
         table["count"], sm.add_constant(1.0 * table["d"]), sm.families.Poisson(),
-        exposure=table["years"], var_weights=table["w"].to_numpy(),
+        exposure=table["years"].to_numpy(), var_weights=table["w"].to_numpy(),
     ).fit(cov_type="HC0", tol=1e-12)  # fmt: skip
     found = nnmatch.estimate_effect(
         table, outcome="count", treatment="d", covariates=["x"], scheme="w",
