@@ -3,6 +3,7 @@
 import argparse
 import time
 import warnings
+from importlib import import_module
 
 import numpy as np
 import pandas as pd
@@ -102,7 +103,7 @@ def seconds_on_nhefs(n_incomplete):
     return {"covariates with gaps": n_incomplete, "seconds": round(time.perf_counter() - start, 1)}
 
 
-if __name__ == "__main__":
+def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=0, help="of each case; 0 gives the times")
     parser.add_argument("--imputations", type=int, default=20)
@@ -114,3 +115,8 @@ if __name__ == "__main__":
     else:
         table = [seconds_on_nhefs(count) for count in (1, 3, 9)]
     print(pd.DataFrame(table).to_markdown(index=False))
+
+
+if __name__ == "__main__":
+    # Workers can find the functions only under the module's own name.
+    import_module("benchmarks.imputation").main()
