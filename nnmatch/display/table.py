@@ -10,6 +10,7 @@ from pathlib import Path
 from statistics import median_high
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from nnmatch.display import export, headings
@@ -52,6 +53,15 @@ class Text(str):
 
     def _repr_html_(self) -> str:
         return f"<pre>{escape(self)}</pre>"
+
+
+def nested_index(labels: Iterable[Any], names: list[Any]) -> pd.MultiIndex:
+    """An index of tuples. Its levels keep the table's order, as users' labels need not sort."""
+    parts = (np.fromiter(part, object) for part in zip(*labels, strict=True))
+    codes, levels = zip(*map(pd.factorize, parts), strict=True)
+    return pd.MultiIndex(
+        [pd.Index(list(each), tupleize_cols=False) for each in levels], codes, names=names
+    )
 
 
 def number(value: Any, digits: int = 4) -> str:

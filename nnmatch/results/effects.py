@@ -9,7 +9,7 @@ import pandas as pd
 
 from nnmatch.display.risks import Risks
 from nnmatch.display.summary import arms_summary, outcomes_summary
-from nnmatch.display.table import Table, Text, number
+from nnmatch.display.table import Table, Text, nested_index, number
 from nnmatch.estimation.analysis import Analysis
 from nnmatch.estimation.options import EffectOptions
 from nnmatch.inputs.arms import level_of
@@ -161,7 +161,7 @@ class OutcomeEffects(Family):
         treatment, scale = first.design.study.roles.treatment, first._analysis.options.scale
         index = pd.Index(list(members), name="outcome", tupleize_cols=False)
         if not first._analysis.arms.names:
-            index = pd.MultiIndex.from_tuples(list(index), names=["outcome", treatment])
+            index = nested_index(members, ["outcome", treatment])
         frame = pd.DataFrame([effect._estimate.row() for effect in members.values()], index)
         named = first.design.study.labels
         return cls(

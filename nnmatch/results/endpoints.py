@@ -10,7 +10,7 @@ from scipy.special import ndtri
 
 from nnmatch.display.curves import endpoint_summary
 from nnmatch.display.summary import analysis_lines, render
-from nnmatch.display.table import Table, Text, number
+from nnmatch.display.table import Table, Text, nested_index, number
 from nnmatch.estimation.analysis import Analysis
 from nnmatch.estimation.sensitivity import e_values
 from nnmatch.estimation.survival.curves import Curves
@@ -173,7 +173,7 @@ def endpoint_effects(
     index = pd.Index(labels, name=axis)
     if not curves.sample.arms.names:
         members = {(at, arm): found[arm] for at, found in by_label.items() for arm in found}
-        index = pd.MultiIndex.from_tuples(list(members), names=[axis, treatment])
+        index = nested_index(members, [axis, treatment])
     notes = new_notes((note for each in members.values() for note in each._analysis.notes), ())
     return EndpointEffects(
         f"{design.estimand} of {design.study.labels[treatment]} on {title} ({scale})",

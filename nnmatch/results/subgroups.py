@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from nnmatch.display.table import nested_index
 from nnmatch.estimation.analysis import Analysis, Contrast
 from nnmatch.estimation.scales import is_defined, linked
 from nnmatch.inputs.modifiers import Modifier, read_modifier
@@ -114,7 +115,7 @@ def _of_column(
 
     index = pd.Index(list(rows), name=column, tupleize_cols=False)
     if contrasts[1:]:
-        index = pd.MultiIndex.from_tuples(list(rows), names=[column, "arm"])
+        index = nested_index(rows, [column, "arm"])
     if (codes < 0).any() or not is_of_column(plan, whole):
         means += np.nan
     wholes = [
@@ -152,8 +153,7 @@ def _table(
         records = zip(own._frame.index, own._frame.to_dict("records"), strict=True)
         rows |= {with_column(column, label): row for label, row in records}
         fits |= {with_column(column, label): fit for label, fit in own_fits.items()}
-    parts = [pd.Index(part, dtype=object, tupleize_cols=False) for part in zip(*rows, strict=True)]
-    index = pd.MultiIndex.from_arrays(parts, names=["column", "level", "arm"][: len(parts)])
+    index = nested_index(rows, ["column", "level", "arm"][: len(next(iter(rows)))])
     family = _family(
         plan, whole, list(found), "subgroup", _frame(list(rows.values()), index), fits, wrap
     )

@@ -15,6 +15,7 @@ from nnmatch.diagnostics.characteristics import (
     level_difference,
     mean_difference,
 )
+from nnmatch.display.table import nested_index
 from nnmatch.display.table_one import Column, Statistics, TableOne, Variable
 from nnmatch.inputs.fields import Field
 from nnmatch.inputs.study import Study
@@ -221,9 +222,7 @@ def _frame(variables: Sequence[Variable], columns: Sequence[Column]) -> pd.DataF
         rows |= {(variable.name, level): found for level, found in variable.levels.items()}
     keys = [c.key(statistic) for c in columns for statistic in (_STATISTICS if c.size else ["smd"])]
     present = {key for row in rows.values() for key in row}
-    # Codes of their own keep the levels in the table's order, which need not be sortable.
-    coded: list[Any] = [pd.factorize(np.fromiter(part, object)) for part in zip(*rows, strict=True)]
-    index = pd.MultiIndex([c[1] for c in coded], [c[0] for c in coded], names=["column", "level"])
+    index = nested_index(rows, ["column", "level"])
     return pd.DataFrame(list(rows.values()), index, [key for key in keys if key in present])
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from nnmatch.designs.entropy import dual_loss
-from nnmatch.display.table import Table, number
+from nnmatch.display.table import Table, nested_index, number
 from nnmatch.estimation.estimates import Estimate
 from nnmatch.inputs.columns import measurements
 from nnmatch.inputs.covariates import Covariates
@@ -217,7 +217,7 @@ def calibrate(
     )
     return Calibration(
         f"Calibration of {len(table):,} rows",
-        pd.DataFrame(columns, pd.MultiIndex.from_tuples(labels, names=["column", "level"])),
+        pd.DataFrame(columns, nested_index(labels, ["column", "level"])),
         (note,),
         effective_sample_size=size,
         _data=table,
