@@ -12,11 +12,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import LogisticRegression, Ridge
 
 import nnmatch
 from benchmarks import peers
-from benchmarks.studies import KINDS, Study
+from benchmarks.studies import KINDS, MARGINS, Study
 from benchmarks.timing import measure
 
 RESULTS = Path(__file__).parent / "results" / "calls.csv"
@@ -26,11 +26,37 @@ AS_IN_R = {
     "outcome_model": "matched-linear",
     "variance": "abadie-imbens",
 }
+SETS = {
+    "greedy": {"replace": False, "metric": "logit"},
+    "optimal": {"method": "optimal", "metric": "mahalanobis"},
+    "full": {"method": "full", "metric": "propensity"},
+    "subclass": {"method": "subclass"},
+    "coarsened": {"method": "coarsened", "covariates": ["x0", "x1", "x2"]},
+}
+QUARTILES = [0.25, 0.5, 0.75]
 
 
 def weighting(scheme, **options):
     """Without an outcome model, as the peers run."""
     return lambda s: lambda: s.weigh(scheme, **options).estimate_effect("y", outcome_model=None)
+
+
+def in_sets(name):
+    """The ATT without an outcome model, as the peers run."""
+    return lambda s: partial(s.estimate, estimand="ATT", outcome_model=None, **SETS[name])
+
+
+def survival(design, **options):
+    curves = design.survival(time="time", event="event", **options)
+    return curves.risk(at=1), curves.restricted_mean(at=1), curves.hazard_ratio()
+
+
+def adapted(kind, learner, labels=lambda y: y):
+    def prepare(study):
+        source, y, target = study.shift
+        return partial(kind(learner).fit, source, labels(y), X_target=target)
+
+    return prepare
 
 
 # Each entry prepares a study, and returns the call to time.
@@ -43,10 +69,38 @@ CALLS = {
         f"weight, {name}": weighting(name) for name in ("ipw", "overlap", "entropy", "cbps", "deep")
     },
     "weight, ipw, unchecked": weighting("ipw", check_overlap=False),
+    **{f"effect, {name}": in_sets(name) for name in SETS},
     "match, greedy": lambda s: partial(s.match, replace=False, estimand="ATT"),
+    "match, optimal": lambda s: partial(s.match, method="optimal", estimand="ATT"),
     "match, full": lambda s: partial(s.match, method="full"),
-    "survival": lambda s: partial(s.match().survival, time="time", event="event"),
-    "quantiles": lambda s: partial(s.match().quantiles, "y", q=[0.25, 0.5, 0.75]),
+    "matched_data": lambda s: s.match().matched_data,
+    "three arms": lambda s: partial(s.estimate, treatment="arm", reference=0, estimand="ATE"),
+    "three arms, ipw, linear": lambda s: partial(
+        s.estimate,
+        treatment="arm",
+        reference=0,
+        estimand="ATE",
+        exact=None,
+        scheme="ipw",
+        outcome_model="linear",
+    ),
+    "three outcomes": lambda s: partial(s.estimate, outcome=["y", "time", "count"]),
+    "rates": lambda s: partial(s.estimate, outcome="count", person_time="time", scale="ratio"),
+    "impute": lambda s: partial(s.estimate, s.with_gaps, missing="impute"),
+    "impute, ipw": lambda s: partial(
+        s.estimate, s.with_gaps, missing="impute", exact=None, scheme="ipw", outcome_model=None
+    ),
+    "survival": lambda s: partial(survival, s.match()),
+    "survival, no model": lambda s: partial(
+        survival, s.weigh("ipw"), outcome_model=None, censoring="independent"
+    ),
+    "quantiles": lambda s: partial(s.match().quantiles, "y", q=QUARTILES),
+    "quantiles, ipw": lambda s: (
+        lambda: s.weigh("ipw").quantiles("y", q=QUARTILES, outcome_model=None)
+    ),
+    "read, CSV": lambda s: partial(nnmatch.read, s.file("data", "csv")),
+    "calibrate": lambda s: partial(nnmatch.calibrate, s.data, MARGINS),
+    "flow": lambda s: s.weigh("ipw").flow,
     "table_one": lambda s: s.weigh("ipw").table_one,
     "balance": lambda s: s.weigh("ipw").balance,
     "overlap": lambda s: s.weigh("ipw").overlap,
@@ -55,19 +109,26 @@ CALLS = {
     "DeepDensityRatio.fit": lambda s: partial(nnmatch.DeepDensityRatio().fit, s.source, s.target),
     "AutoDensityRatio.fit": lambda s: partial(nnmatch.AutoDensityRatio().fit, s.source, s.target),
     "DeepReLURegressor.fit": lambda s: partial(nnmatch.DeepReLURegressor().fit, s.x, s.data.y),
-    "CovariateShiftRegressor.fit": lambda s: partial(
-        nnmatch.CovariateShiftRegressor(Ridge()).fit,
-        s.source,
-        s.data.y[s.data.d == 0],
-        X_target=s.target,
+    "CovariateShiftRegressor.fit": adapted(nnmatch.CovariateShiftRegressor, Ridge()),
+    "CovariateShiftClassifier.fit": adapted(
+        nnmatch.CovariateShiftClassifier, LogisticRegression(), lambda y: y > 0
     ),
+    "target_score": lambda s: partial(nnmatch.target_score, s.model, *s.shift),
     "shift_report": lambda s: partial(nnmatch.shift_report, s.source, s.target),
     "target_mean": lambda s: partial(
         nnmatch.target_mean, s.data[s.data.d == 0], s.target, outcome="y", covariates=list(s.x)
     ),
     **{
         f"nnmatch {name}": lambda s, name=name: s.command(name)
-        for name in ("effect", "balance", "compare", "reweight")
+        for name in (
+            "effect",
+            "balance",
+            "compare",
+            "survival",
+            "quantiles",
+            "reweight",
+            "calibrate",
+        )
     },
 }
 # These need another call's result, and are skipped when that call is.
@@ -80,6 +141,12 @@ FOLLOWERS = {
         "over_matches": lambda s: partial(s.effect().over_matches, [1, 2]),
         "sensitivity": lambda s: s.effect().sensitivity,
         "report": lambda s: s.effect().report,
+        "pool": lambda s: partial(nnmatch.pool, [s.estimate(random_state=k) for k in range(3)]),
+    },
+    "CovariateShiftRegressor.fit": {
+        "predict_interval": lambda s: partial(
+            CALLS["CovariateShiftRegressor.fit"](s)().predict_interval, s.shift[2]
+        ),
     },
     "MatchingDensityRatio.fit": {
         "MatchingDensityRatio.predict": lambda s: partial(s.ratio().predict, s.target),

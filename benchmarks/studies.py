@@ -1,17 +1,20 @@
 """The six kinds of study on which every call is timed."""
 
+import json
 import tempfile
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
+from sklearn.linear_model import Ridge
 
 import nnmatch
 from benchmarks.timing import python
 
 KINDS = ["skewed", "correlated", "categorical", "rare", "strata", "wide"]
+MARGINS = {"group": {0: 0.45, 1: 0.55}, "region": dict(enumerate([0.1, 0.15, 0.2, 0.25, 0.3]))}
 
 
 class Study:
@@ -34,6 +37,9 @@ class Study:
                 )
         self.data = self.x.assign(d=d.astype(int), y=y, group=rng.integers(2, size=n))
         self.data["time"], self.data["event"] = np.exp(-y / 3), rng.random(n) < 0.7
+        self.data["arm"] = np.where(d, rng.integers(1, 3, size=n), 0)
+        self.data["region"] = np.digitize(x[:, 0], [-1, -0.3, 0.3, 1])
+        self.data["count"] = rng.poisson(expit(y))
         self.roles = {
             "treatment": "d",
             "covariates": list(self.x),
@@ -49,33 +55,56 @@ class Study:
         self.ratio = cache(self.fit_ratio)
         self.folder = tempfile.TemporaryDirectory()
 
+    @cached_property
+    def with_gaps(self):
+        """A fifth of the first covariate is missing."""
+        is_missing = np.random.default_rng(0).random(len(self.data)) < 0.2
+        return self.data.assign(x0=self.data.x0.mask(is_missing))
+
+    @cached_property
+    def shift(self):
+        """The source's rows as numbers, its outcomes, and the target's rows."""
+        is_target = self.data.d == 1
+        return self.numbers[~is_target], self.data.y[~is_target], self.numbers[is_target]
+
+    @cached_property
+    def model(self):
+        return Ridge().fit(self.numbers[::2], self.data.y[::2])
+
     def fit_ratio(self):
         return nnmatch.MatchingDensityRatio().fit(self.source, self.target)
 
     def match(self, **options):
         return nnmatch.match(self.data, exact=self.exact, **self.roles | options)
 
-    def estimate(self, **options):
-        return nnmatch.estimate_effect(
-            self.data, outcome="y", exact=self.exact, **self.roles, **options
-        )
+    def estimate(self, data=None, **options):
+        options = {"outcome": "y", "exact": self.exact} | self.roles | options
+        return nnmatch.estimate_effect(self.data if data is None else data, **options)
 
     def weigh(self, scheme, **options):
         roles = self.roles | options | ({"estimand": None} if scheme == "overlap" else {})
         return nnmatch.weight(self.data, scheme=scheme, **roles)
 
-    def file(self, part):
-        path = Path(self.folder.name) / f"{part}.parquet"
+    def file(self, part, ending="parquet"):
+        path = Path(self.folder.name) / f"{part}.{ending}"
         if not path.exists():
-            getattr(self, part).to_parquet(path)
+            getattr(getattr(self, part), f"to_{ending}")(path, index=False)
         return str(path)
 
     def command(self, name):
         words = ["--covariates", ",".join(self.x)]
-        if name == "reweight":
+        if name == "calibrate":
+            margins = Path(self.folder.name) / "margins.json"
+            margins.write_text(json.dumps(MARGINS))
+            words = [self.file("data"), "--margins", str(margins), "--outcome", "y"]
+        elif name == "reweight":
             words += [self.file("source"), self.file("target")]
         else:
             words += [self.file("data"), "--treatment", "d", "--estimand", self.roles["estimand"]]
-            words += ["--outcome", "y"] * (name != "balance")
-            words += ["--exact", "stratum"] * bool(self.exact and name != "compare")
+            if name == "survival":
+                words += ["--time", "time", "--event", "event"]
+            elif name != "balance":
+                words += ["--outcome", "y"]
+            if self.exact and name != "compare":
+                words += ["--exact", "stratum"]
         return python("-m", "nnmatch", name, *words)
