@@ -5,8 +5,9 @@ products, and effects that differ by arm or drift over time. Boosted trees take 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from nnmatch.learners.folds import N_FOLDS, deal_folds
 from nnmatch.learners.hazards.baseline import Baseline, Spells, cut_points, piece_of, ratio
 from nnmatch.learners.hazards.terms import (
     TERM_PENALTY,
+    Pool,
     Term,
     candidates,
     features,
@@ -115,6 +117,9 @@ class _Regression:
     """
 
     def __init__(self, values: Floats, spells: Spells, edges: Ints, runtime: Runtime) -> None:
+        # These rows may use few of the sample's slots, and each refit passes over all that it has.
+        used, slots = np.unique(spells.slots, return_inverse=True)
+        spells, edges = replace(spells, slots=slots, n_slots=len(used)), used.searchsorted(edges)
         self.values, self.spells, self.edges, self.runtime = values, spells, edges, runtime
         n_arms, n_pieces, p = spells.n_arms, len(edges) - 1, values.shape[1]
         last = piece_of(edges, spells.slots)
@@ -164,13 +169,14 @@ class _Regression:
             pool += [Modified(term) for term in products(found[:6], lines)]
             pool += [Modified(t, m) for t in lines + found for m in range(1, len(self.modifiers))]
             pool = [effect for effect in dict.fromkeys(pool) if effect not in self.effects]
+            pool.sort(key=attrgetter("modifier"))
             columns, expected = self._columns(pool), self.weights * self.expected
             residuals = self.weights * self.events - expected
             chosen = forward_search(self.basis, self.penalty, columns, expected, residuals)
             if not chosen:
                 break
             self.effects += [pool[at] for at in chosen]
-            self.basis = np.vstack([self.basis, columns[chosen]])
+            self.basis = np.vstack([self.basis, *(columns[at] for at in chosen)])
             self.penalty = np.append(self.penalty, np.full(len(chosen), TERM_PENALTY))
             self.coefficients = np.append(self.coefficients, np.zeros(len(chosen)))
             self.refit()
@@ -187,13 +193,11 @@ class _Regression:
         fitted = slopes @ self.basis[self.n_levels :]
         return bounded_exp(index.clip(fitted.min(), fitted.max()))
 
-    def _columns(self, effects: list[Modified]) -> Floats:
-        columns = features(self.values, [effect.term for effect in effects]).take(self.row, axis=1)
-        by_record = self.modifiers[:, self.arm, self.piece]
-        for column, effect in zip(columns, effects, strict=True):
-            if effect.modifier != _EVERYWHERE:
-                column *= by_record[effect.modifier]
-        return columns
+    def _columns(self, effects: list[Modified]) -> Pool:
+        """`effects` are in the order of their modifiers."""
+        by_row = features(self.values, [effect.term for effect in effects])
+        sizes = np.bincount([effect.modifier for effect in effects], minlength=len(self.modifiers))
+        return Pool(by_row, self.row, self.modifiers[:, self.arm, self.piece], sizes.tolist())
 
     def _loss(self, index: Floats, records: slice) -> tuple[Floats, Floats, Floats]:
         expected = self.weights[records] * self.exposure[records] * bounded_exp(index)

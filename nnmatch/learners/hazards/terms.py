@@ -5,8 +5,9 @@ from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from nnmatch.support.arrays import Floats, whitener
+from nnmatch.support.arrays import Floats, Ints, whitener
 
 _REACH = 3.5  # standard deviations; curves and products are flat beyond it
 _KNOTS = (0.15, 0.3, 0.5, 0.7, 0.85)
@@ -69,19 +70,52 @@ def products(terms: Sequence[Term], lines: Sequence[Term]) -> list[Term]:
     return [tuple(sorted(term + line)) for term in terms for line in lines[:_PAIRED_COLUMNS]]
 
 
-def forward_search(
-    basis: Floats, penalty: Floats, pool: Floats, curvature: Floats, residuals: Floats
-) -> list[int]:
-    """The rows of `pool` that join `basis`, one by one, while a score test asks for them.
+class Pool:
+    """Candidate columns over records, each a feature of the record's row times a modifier.
 
-    Both have shape (terms, rows). The weighted `residuals` are those of the fit on `basis`.
+    A row has several records, so the columns are never written out: sums go by way of the rows.
+    """
+
+    def __init__(self, by_row: Floats, row: Ints, modifiers: Floats, sizes: Sequence[int]) -> None:
+        """The first `sizes[0]` features take the first modifier, and so on."""
+        self._by_row, self._row, self._modifiers = by_row, row, modifiers
+        self._modifier_of = np.repeat(np.arange(len(sizes)), sizes)
+        self._groups = np.split(by_row, np.cumsum(sizes)[:-1])
+        shape = by_row.shape[1], len(row)
+        self._adders = [csr_array((each, (row, np.arange(len(row)))), shape) for each in modifiers]
+
+    @classmethod
+    def plain(cls, by_row: Floats) -> "Pool":
+        n_terms, n_rows = by_row.shape
+        return cls(by_row, np.arange(n_rows), np.ones((1, n_rows)), [n_terms])
+
+    def __getitem__(self, at: int) -> Floats:
+        return self._by_row[at, self._row] * self._modifiers[self._modifier_of[at]]  # type: ignore[no-any-return]
+
+    def __matmul__(self, by_record: Floats) -> Floats:
+        parts = zip(self._groups, self._adders, strict=True)
+        return np.concatenate([group @ (adder @ by_record) for group, adder in parts])
+
+    def squares(self, weights: Floats) -> Floats:
+        """Each column's weighted sum of squares."""
+        parts = zip(self._groups, self._adders, self._modifiers, strict=True)
+        return np.concatenate(
+            [np.einsum("ji,ji,i->j", g, g, adder @ (weights * m)) for g, adder, m in parts]
+        )
+
+
+def forward_search(
+    basis: Floats, penalty: Floats, pool: Pool, curvature: Floats, residuals: Floats
+) -> list[int]:
+    """The columns of `pool` that join `basis`, one by one, while a score test asks for them.
+
+    `basis` has shape (terms, records). The weighted `residuals` are those of the fit on it.
     """
     weighted = basis * curvature
-    explained = whitener(weighted @ basis.T + np.diag(penalty)).T @ (weighted @ pool.T)
-    information = np.einsum("ji,ji,i->j", pool, pool, curvature) + TERM_PENALTY
-    information -= (explained**2).sum(axis=0)
+    explained = ((pool @ weighted.T) @ whitener(weighted @ basis.T + np.diag(penalty))).T
+    information = pool.squares(curvature) + TERM_PENALTY - (explained**2).sum(axis=0)
     scores, chosen = pool @ residuals, list[int]()
-    while len(chosen) < min(_MOST_NEW_TERMS, len(pool)):
+    while len(chosen) < min(_MOST_NEW_TERMS, len(scores)):
         evidence = scores**2 / np.maximum(information, TERM_PENALTY)
         evidence[chosen] = 0
         # Order, not rounding error, must decide between equal candidates.
@@ -108,7 +142,7 @@ def terms_of_treatment(values: Floats, members: Floats) -> list[Term]:
         residuals = member - (basis @ member) @ root @ root.T @ basis
         terms = candidates(values, member - member.mean())[1]
         noise = np.full(len(values), residuals.var())
-        pool = features(values, terms)
+        pool = Pool.plain(features(values, terms))
         chosen = forward_search(basis, np.zeros(len(basis)), pool, noise, residuals)
         found += [terms[at] for at in chosen]
     return found
