@@ -11,12 +11,16 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from scipy.special import expit
-from sklearn.experimental import enable_iterative_imputer  # noqa: F401
-from sklearn.impute import IterativeImputer
 
 from nnmatch.learners.index.logistic import ridge_logit
 from nnmatch.support.arrays import Bools, Floats, Ints
 from nnmatch.support.runtime import SERIAL
+
+try:
+    from sklearn.impute import IterativeImputer
+except ImportError:  # before scikit-learn 1.10, which warns of this switch
+    from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+    from sklearn.impute import IterativeImputer
 
 _ROUNDS = 5  # as in R's mice
 _DONORS = 5  # a number is drawn from this many rows with the nearest predictions
