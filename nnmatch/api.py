@@ -57,27 +57,31 @@ def match(
 ) -> Design:
     """Match each unit to units like it in the other arms. No outcome is read.
 
-    By default a unit is matched, with replacement, to its M nearest and all tied with them. Its
-    weight is 1 + K/M, where K counts its uses as a match (K/M outside the target population).
-    `method` and `replace` choose the designs without replacement, whose sets do not overlap.
+    By default a unit is matched to its M nearest and all tied with them, and can itself serve as a
+    match many times. Its weight is 1 + K/M, where K counts those uses, or K/M if it is outside the
+    population that the effect is about. `method` and `replace` choose the designs without
+    replacement, in which a unit belongs to one matched set at most.
 
     Parameters
     ----------
     data : pandas, Polars or PyArrow table
         One row for each unit.
     treatment : column name
-        Boolean, 0/1, yes/no or true/false; otherwise name a level in `treated` or `reference`.
+        Unless it is boolean, 0/1, yes/no or true/false, name a level in `treated` or `reference`.
     covariates : list of column names
-        Text, boolean and categorical columns are categories, as are those in `categorical`.
+        What the arms must be alike in, measured before the treatment. Text, boolean and categorical
+        columns are categories, as are those in `categorical`.
     estimand : "ATE", "ATT" or "ATC"
-        The default is "ATE", except that greedy and optimal pairs estimate the "ATT".
+        Whose average effect is wanted: everyone's, the treated's or the controls'. The default is
+        "ATE", except that greedy and optimal pairs estimate the "ATT".
     n_matches : "auto" or int
-        Without replacement, "auto" is 1.
+        M, the number of matches for each unit. "auto" chooses it from the data, and is 1 without
+        replacement.
     metric : str
-        "auto", "standardized", "mahalanobis", "pooled-mahalanobis", "euclidean", "rank",
-        "propensity" or "logit". "auto" learns a distance, led by the logit of the propensity, under
-        which the weights balance the covariates; without replacement it is "logit". The summary
-        says which was used.
+        The distance between units: "auto", "standardized", "mahalanobis", "pooled-mahalanobis",
+        "euclidean", "rank", "propensity" (the chance of treatment, given the covariates) or its
+        "logit". "auto" learns a distance, led by that logit, under which the weights balance the
+        covariates; without replacement it is "logit". The summary says which was used.
     exact : list of column names
         Matches must agree on these.
     caliper : float, or dict from column to float
@@ -85,9 +89,12 @@ def match(
         dict such as ``{"logit": 0.2, "age": 3}`` limits each difference, in the column's own units
         (days for a date). A unit with no match inside is left out of the target, and counted.
     method : "nearest", "optimal", "full", "subclass" or "coarsened"
-        How partners are chosen.
+        "optimal" makes the pairs with the least total distance, and "full" does so with sets of
+        any size that hold every unit. "subclass" cuts the propensity at its quantiles, and
+        "coarsened" matches exactly on bins of the covariates.
     replace : bool
-        True by default for "nearest", which False makes greedy.
+        Whether a unit can be a match more than once. It is True by default for "nearest", which
+        False makes greedy: each unit in turn takes the nearest partner that is still free.
     order : "largest", "smallest" or "closest"
         For greedy pairs: the propensity that chooses first, or the closest pair first. The
         default on a score is "largest" ("smallest" for the ATC), and otherwise "closest".
@@ -103,26 +110,34 @@ def match(
     categorical : list of column names
         Numeric columns that are categories.
     missing : "raise", "drop" or "indicator"
-        For gaps outside the outcome. `estimate_effect` also offers "impute", which is better.
+        For gaps outside the outcome. "drop" leaves those rows out, and "indicator" fills a
+        covariate's gaps and flags them. `estimate_effect` also offers "impute", which is better.
     check_overlap : bool
         Raise `OverlapError` when much of the target population has no comparable units, and warn
         of milder trouble.
-    trim : "crump", a pair of propensity bounds, or a for (a, 1 - a)
-        Leaves out the rows whose propensity is extreme.
+    trim : "crump", (float, float) or float
+        Leaves out the rows whose propensity is outside these bounds; 0.1 stands for (0.1, 0.9).
+        "crump" chooses the bounds that should give the most precise estimate.
     sample_weight : column name
-        Survey weights.
+        Survey weights. Rows with weight 0 are left out, and counted.
     propensity_model : "logit", "probit", a formula or a scikit-learn classifier
-        A formula such as ``"~ bs(age, df=4) + sex * race"`` gives a logit of those terms.
+        For the options that use a propensity. A formula such as ``"~ bs(age, df=4) + sex * race"``
+        gives a logit of those terms.
     propensity : column name
-        Scores made elsewhere, in place of a model.
+        Propensities made elsewhere, in place of a model.
     labels : dict from column name to text
         What tables and plots call the columns. They add to those in ``data.attrs["labels"]``.
-    n_jobs, random_state, progress
-        Threads (all cores), the seed of folds and ties, and whether long work shows a bar.
+    n_jobs : int
+        The number of threads; all usable cores by default. The result does not depend on it.
+    random_state : int
+        The seed of every random choice, such as folds and the breaking of ties.
+    progress : bool
+        Show a bar in a terminal or notebook when the work is long.
 
     Returns
     -------
     Design
+        The weights and matches. Check its `balance()`, then call its `estimate_effect`.
 
     Raises
     ------
@@ -138,9 +153,11 @@ def match(
 
     Examples
     --------
+    >>> import nnmatch
     >>> import pandas as pd
     >>> data = pd.DataFrame({"x": [0, 1, 2, 7], "d": [0, 1, 0, 0]})
-    >>> match(data, treatment="d", covariates=["x"], estimand="ATT", n_matches=1).weights.tolist()
+    >>> design = nnmatch.match(data, treatment="d", covariates=["x"], estimand="ATT", n_matches=1)
+    >>> design.weights.tolist()  # the two nearest controls tie
     [0.5, 1.0, 0.5, 0.0]
     """
     roles = Roles(
@@ -180,37 +197,58 @@ def weight(
     random_state: int | None = 0,
     progress: bool = True,
 ) -> Design:
-    """Weight the arms to resemble the target population. Nothing is capped unless asked.
-
-    The other parameters are those of `match`.
+    """Weight each arm to resemble the population that the effect is about. No outcome is read.
 
     Parameters
     ----------
+    data, treatment, covariates
+        As in `match`.
     scheme : "ipw", "overlap", "entropy", "cbps", "deep", "none", or your own weights
-        Your own are a column's name, a Series (aligned by index) or an array. Any
-        `sample_weight` multiplies them. With several arms, the propensity is a multinomial logit.
+        "ipw" weights a unit by the inverse of its chance of being in its own arm, and "overlap"
+        favours the units that could have been in any. "entropy" gives each arm the population's
+        covariate means exactly, and "cbps" fits the propensity so that the arms' means agree.
+        "deep" is "ipw" with a neural network's help. Your own weights are a column's name, a
+        Series (aligned by index) or an array, and any `sample_weight` multiplies them.
     estimand : "ATE", "ATT", "ATC" or "ATO"
         The default is "ATE"; overlap weights always estimate the "ATO". Your own weights default
         to the "ATT" or "ATC" if they are equal within that arm alone.
     cap : float
-        A quantile, such as 0.99, at which each arm's weights are capped.
+        A quantile, such as 0.99, at which each arm's weights are capped. By default none is.
+    treated, reference, categorical, missing, check_overlap, trim, sample_weight
+        As in `match`.
+    propensity_model, propensity, labels, n_jobs, random_state, progress
+        As in `match`.
 
     Returns
     -------
     Design
+        The weights. Check its `balance()`, then call its `estimate_effect`.
 
     Raises
     ------
     FitError
         If the covariates determine the treatment, or no weights can balance them.
-    OverlapError, ValueError
-        As for `match`.
+    OverlapError
+        If much of the target population has no comparable units.
+    ValueError
+        If the data or the options are unusable. The message names the remedy.
+
+    References
+    ----------
+    Li, F., Morgan, K. L. and Zaslavsky, A. M. (2018). Balancing covariates via propensity score
+    weighting. Journal of the American Statistical Association 113, 390-400.
+
+    Hainmueller, J. (2012). Entropy balancing for causal effects. Political Analysis 20, 25-46.
+
+    Imai, K. and Ratkovic, M. (2014). Covariate balancing propensity score. Journal of the Royal
+    Statistical Society B 76, 243-263.
 
     Examples
     --------
+    >>> import nnmatch
     >>> import pandas as pd
     >>> data = pd.DataFrame({"x": [0, 0, 0, 1, 1], "d": [0, 0, 1, 0, 1]})
-    >>> weight(data, treatment="d", covariates=["x"]).weights.round(6).tolist()
+    >>> nnmatch.weight(data, treatment="d", covariates=["x"]).weights.round(6).tolist()
     [1.5, 1.5, 3.0, 2.0, 2.0]
     """
     table = with_labels(as_frame(data), labels)
@@ -271,12 +309,12 @@ def estimate_effect(
     random_state: int | None = 0,
     progress: bool = True,
 ) -> Any:
-    """A treatment's effect: by default the bias-corrected matching of Lin, Ding and Han (2023).
+    """Estimate a treatment's effect on an outcome, by default with bias-corrected matching.
 
-    This is ``match(...).estimate_effect(...)``, or ``weight(...)`` for another `scheme`, in one
-    call. It also takes a Dask DataFrame.
-
-    The other parameters are those of `match` and of `Design.estimate_effect`.
+    Each unit is compared with its nearest neighbours in the other arm, and a model of the outcome
+    corrects for the differences that remain. This is ``match(...).estimate_effect(...)``, or
+    ``weight(...)`` for another `scheme`, in one call. The result is a causal effect only if the
+    covariates hold everything that influences both the treatment and the outcome.
 
     Parameters
     ----------
@@ -284,39 +322,64 @@ def estimate_effect(
         One row for each unit.
     outcome : column name, or list of column names
         Measured after the treatment.
-    scheme : "matching", or any scheme of `weight`
-        How the arms are made comparable.
+    treatment : column name
+        Unless it is boolean, 0/1, yes/no or true/false, name a level in `treated` or `reference`.
+    covariates : list of column names
+        What the arms must be alike in, measured before the treatment.
+    scheme : str, or your own weights
+        How the arms are made comparable: "matching", or any scheme of `weight`.
     missing : "raise", "impute", "drop" or "indicator"
-        "impute" fills the covariates' gaps several times, within each arm and with the outcome's
-        help. It builds the design in each copy, and combines the effects as `pool` does.
+        For gaps outside the outcome. "impute" fills the covariates' gaps several times, within
+        each arm and with the outcome's help. It builds the design in each copy, and combines the
+        effects as `pool` does. The other values are as in `match`.
     n_imputations : int
-        The number of completed copies, 20 by default.
+        The number of completed copies, for "impute".
+    estimand, n_matches, metric, exact, caliper, method, replace, order, bins, unmatched
+        As in `match`.
+    treated, reference, categorical, check_overlap, trim, sample_weight
+        As in `match`.
+    propensity_model, propensity, labels, n_jobs, random_state, progress
+        As in `match`.
+    cap
+        As in `weight`.
+    event, person_time, outcome_model, adjust, variance, variance_neighbors
+        As in `Design.estimate_effect`.
+    sample_effect, cross_fit, scale, cluster, missing_outcome
+        As in `Design.estimate_effect`.
 
     Returns
     -------
     Effect
-        Or a family of effects: by arm if there is a `reference`, and by outcome if `outcome` is a
-        list.
+        Print it for a summary. It is an `ArmEffects` if there is a `reference`, an
+        `OutcomeEffects` if `outcome` is a list, and their pooled kind if gaps were imputed.
 
     Raises
     ------
-    OverlapError, FitError, ValueError
-        As for `match` and `weight`.
+    OverlapError
+        If much of the target population has no comparable units.
+    FitError
+        If the covariates determine the treatment, or no weights can balance them.
+    ValueError
+        If the data or the options are unusable. The message names the remedy.
 
     References
     ----------
     Lin, Z., Ding, P. and Han, F. (2023). Estimation based on nearest neighbor matching: from
     density ratio to average treatment effect. Econometrica 91, 2187-2217.
 
+    Abadie, A. and Imbens, G. W. (2011). Bias-corrected matching estimators for average
+    treatment effects. Journal of Business & Economic Statistics 29, 1-11.
+
     Examples
     --------
-    >>> from nnmatch.datasets import load_lalonde
-    >>> fit = estimate_effect(
-    ...     load_lalonde(), outcome="re78", treatment="treat", covariates=["age"],
-    ...     n_matches=1, outcome_model=None,
+    >>> import nnmatch
+    >>> births = nnmatch.datasets.load_cattaneo()
+    >>> fit = nnmatch.estimate_effect(
+    ...     births, outcome="bweight", treatment="mbsmoke", covariates=["mage", "medu"]
     ... )
-    >>> round(fit.estimate)
-    1785
+    >>> low, high = fit.conf_int()
+    >>> -350 < low < fit.estimate < high < -150  # grams
+    True
     """
     table = with_labels(data if is_distributed(data) else as_frame(data), labels)
     roles = Roles(
@@ -389,26 +452,38 @@ def compare(
     random_state: int | None = 0,
     progress: bool = True,
 ) -> Comparison:
-    """Estimate, balance and effective sample size under each scheme.
+    """Set several schemes side by side: their balance, effective sample sizes and estimates.
 
-    The other parameters are those of `estimate_effect`. Those of a design go to the rows that they
-    apply to, and those of an effect to every row. Weighting schemes take `exact` columns as
-    categorical covariates.
+    The options of a design go to the schemes that they apply to, and those of an effect to every
+    scheme. Weighting schemes take `exact` columns as categorical covariates.
 
     Parameters
     ----------
+    data, treatment, covariates
+        As in `match`.
     outcome : column name
-        Without one, only the balance is compared.
+        Without one, only the designs are compared, so that you can choose before seeing a result.
     schemes : list or dict
-        Of "matching", "greedy", the other methods of `match`, the schemes of `weight`, ready-made
-        designs and your own weights; a dict also names the rows.
-        The default is "none", "matching", "ipw", "entropy", "cbps" and
-        "overlap".
+        Any of "matching", "greedy", the other methods of `match`, the schemes of `weight`,
+        ready-made designs and your own weights; a dict also names the rows. The default is "none",
+        "matching", "ipw", "entropy", "cbps" (for two arms) and "overlap".
+    estimand, n_matches, metric, exact, caliper, method, replace, order, bins, unmatched
+        As in `match`.
+    treated, reference, categorical, missing, check_overlap, trim, sample_weight
+        As in `match`.
+    propensity_model, propensity, labels, n_jobs, random_state, progress
+        As in `match`.
+    cap
+        As in `weight`.
+    event, person_time, outcome_model, adjust, variance, variance_neighbors
+        As in `Design.estimate_effect`.
+    sample_effect, cross_fit, scale, cluster, missing_outcome
+        As in `Design.estimate_effect`.
 
     Returns
     -------
     Comparison
-        A scheme that fails shows its reason, and the rest still run.
+        A row for each scheme. One that fails shows its reason, and the rest still run.
 
     Raises
     ------
@@ -417,9 +492,12 @@ def compare(
 
     Examples
     --------
-    >>> from nnmatch.datasets import load_lalonde
-    >>> list(compare(load_lalonde(), treatment="treat", covariates=["age"], schemes=["ipw"]))
-    ['ipw']
+    >>> import nnmatch
+    >>> births = nnmatch.datasets.load_cattaneo()
+    >>> roles = {"treatment": "mbsmoke", "covariates": ["mage", "medu"]}
+    >>> table = nnmatch.compare(births, **roles, schemes=["none", "entropy"])
+    >>> table.to_frame()["max_smd"].round(2).to_dict()
+    {'none': 0.55, 'entropy': 0.0}
     """
     roles = Roles(
         treatment=treatment, covariates=covariates, treated=treated, reference=reference,
@@ -456,17 +534,20 @@ def report(
     call: str | None = None,
     include: Any = None,
 ) -> str:
-    """One self-contained HTML page about an effect, written to `path` if one is given.
+    """Describe an effect in one self-contained HTML page, with its diagnostics and methods.
 
     It holds summaries of the columns that were used, and no rows of the data.
 
     Parameters
     ----------
-    effect : what `estimate_effect` returned, for one outcome
-        The result to describe.
-    schemes : list or dict, as in `compare`
-        Those to set beside the effect, with its options; by default the quick ones that accept
-        them, and none beyond 100 levels of `exact` columns. An empty list leaves them all out.
+    effect : result
+        What `estimate_effect` returned for one outcome, or what `Design.survival` returned.
+    path : str or path
+        Where to write the page. Without it, nothing is written.
+    schemes : list or dict
+        Those to set beside the effect, with its options, as in `compare`. The default is the quick
+        ones that accept those options, and none beyond 100 levels of `exact` columns. An empty
+        list leaves them all out.
     call : str
         Shown as the way to reproduce the result, in place of the Python call.
     include : list of tables
@@ -476,6 +557,19 @@ def report(
     -------
     str
         The page, which a notebook displays.
+
+    Raises
+    ------
+    ValueError
+        If `effect` is about several outcomes or a quantile, or was estimated on a Dask table.
+
+    Examples
+    --------
+    >>> import nnmatch
+    >>> data = nnmatch.datasets.load_lalonde()
+    >>> fit = nnmatch.estimate_effect(data, outcome="re78", treatment="treat", covariates="age")
+    >>> "re78" in nnmatch.report(fit, schemes=[])
+    True
     """
     if not hasattr(effect, "report"):
         raise ValueError(

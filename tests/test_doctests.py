@@ -1,4 +1,4 @@
-"""The examples in the package's docstrings."""
+"""The examples in the package's docstrings run as they stand, without their module's names."""
 
 import doctest
 from importlib import import_module
@@ -18,6 +18,6 @@ MODULES = [
 
 @pytest.mark.parametrize("name", MODULES)
 def test_examples(name):
-    failed, attempted = doctest.testmod(import_module(name), optionflags=doctest.ELLIPSIS)
+    failed, attempted = doctest.testmod(import_module(name), globs={}, optionflags=doctest.ELLIPSIS)
     assert attempted
     assert not failed

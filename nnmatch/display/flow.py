@@ -53,7 +53,7 @@ class Flow(Table):
         return Grid(self.title, header, rows, self.notes, groups, reasons, numbers)
 
     def plot(self, ax: Any = None) -> Any:
-        """The diagram: the rows that remain run down the left, and those excluded branch off."""
+        """Draw the flow diagram, on `ax` or a new figure, and return the axes."""
         first, *losses, last = self.steps
         chart = _Chart()
         chart.trunk(f"{first.name}: {first.remaining:,}")

@@ -127,7 +127,15 @@ def _cells(frame: pd.DataFrame) -> pd.DataFrame:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Table:
-    """A titled table with notes below it."""
+    """A titled table with notes below it, which prints in a terminal or notebook and exports.
+
+    Attributes
+    ----------
+    title : str
+        The line above the table.
+    notes : tuple of str
+        The remarks and warnings below it.
+    """
 
     title: str
     _frame: pd.DataFrame
@@ -176,14 +184,15 @@ class Table:
         return frame.set_axis(pd.Index(joined, name=", ".join(map(str, names))))
 
     def to_markdown(self) -> str:
+        """The table in Markdown, then the notes."""
         return export.markdown(self.grid())
 
     def to_latex(self) -> str:
-        """A ``tabular`` for the booktabs package, then the notes."""
+        """A LaTeX ``tabular`` for the booktabs package, then the notes."""
         return export.latex(self.grid())
 
     def to_html(self) -> str:
-        """A table that keeps its rules and alignment when it is pasted into Word."""
+        """An HTML table that keeps its rules and alignment when it is pasted into Word."""
         return export.html(self.grid())
 
     def to_excel(self, path: str | os.PathLike[str]) -> None:
@@ -193,7 +202,18 @@ class Table:
             export.workbook(self.grid(), draft)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the table in the format of the path's ending: .xlsx, .html, .md, .tex or .csv."""
+        """Write the table, rounded as it is shown. `to_frame()` has the full precision.
+
+        Parameters
+        ----------
+        path : str or path
+            Its ending gives the format: .xlsx, .html, .md, .tex or .csv.
+
+        Raises
+        ------
+        ValueError
+            If the path has another ending.
+        """
         ending, grid = check_ending(path, ENDINGS), self.grid()
         if ending == ".xlsx":
             self.to_excel(path)

@@ -65,7 +65,7 @@ def read(
     date_order : "day-first" or "month-first"
         Settles 01/02/2024 when no other value does.
     sheet : str
-        By default, the one that has the columns.
+        The sheet of a workbook; by default, the one that has the columns.
     na_values : list, or dict of column name to codes
         More codes for missing. In a list, "age=99" is for one column.
     no_default_na : bool
@@ -83,7 +83,7 @@ def read(
 
     Returns
     -------
-    pandas.DataFrame
+    DataFrame
         ``attrs["labels"]`` maps columns to their variable labels from Stata, SPSS or SAS, and
         ``attrs["notes"]`` lists what the reader decided or left out.
 
@@ -95,11 +95,13 @@ def read(
 
     Examples
     --------
+    >>> import nnmatch
+    >>> from pathlib import Path
     >>> from tempfile import TemporaryDirectory
     >>> with TemporaryDirectory() as folder:
     ...     path = Path(folder, "pay.csv")
     ...     _ = path.write_text("Pay in 2024\\nage;pay\\n30;1.234,5\\n41;-99\\n")
-    ...     read(path, na_values=[-99])
+    ...     nnmatch.read(path, na_values=[-99])
        age     pay
     0   30  1234.5
     1   41     NaN

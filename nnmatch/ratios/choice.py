@@ -26,27 +26,33 @@ _FLOOR = 0.01  # matching can give 0, whose loss at a target row would be infini
 
 
 class AutoDensityRatio(DensityRatio):
-    """The deep ratio, the matching ratio or the constant 1, chosen by held-out logistic loss.
+    """Target density over source density, by whichever method best predicts held-out rows.
 
-    All three are scored on the same folds. The deep ratio stands if it detects a shift. Matching
-    replaces it when its loss is lower by a standard error, and the constant when by two.
+    The candidates are `DeepDensityRatio`, `MatchingDensityRatio` and the constant 1, which means no
+    shift. All are scored by logistic loss on the same folds. The deep ratio stands if it detects a
+    shift, and otherwise the constant. Matching replaces the deep ratio if its loss is lower by a
+    standard error, and the constant if by two.
 
     Parameters
     ----------
     random_state, n_jobs, progress
-        As for `DeepDensityRatio`.
+        As in `DeepDensityRatio`.
 
     Attributes
     ----------
-    weights_ : ndarray of shape (N0,)
+    weights_ : ndarray
         The chosen ratio at the source rows. Its mean is 1.
-    choice_ : {"deep", "matching", "none"}
+    choice_ : "deep", "matching" or "none"
+        The candidate that was chosen.
     losses_ : dict
         Each candidate's held-out loss. The constant's is log 2.
 
     Examples
     --------
-    >>> AutoDensityRatio().fit(*np.random.default_rng(0).normal(size=(2, 300))).choice_
+    >>> import nnmatch
+    >>> import numpy as np
+    >>> source, target = np.random.default_rng(0).normal(size=(2, 300))
+    >>> nnmatch.AutoDensityRatio().fit(source, target).choice_
     'none'
     """
 
@@ -61,7 +67,25 @@ class AutoDensityRatio(DensityRatio):
     def fit(
         self, X_source: Any, X_target: Any, *, sample_weight: Any = None, target_weight: Any = None
     ) -> Self:
-        """Take arrays or tables, aligned by column name, and any survey weights of each."""
+        """Estimate the ratio from a sample of each population.
+
+        Parameters
+        ----------
+        X_source, X_target : table or array
+            Rows of the same columns, which are aligned by name if both are tables.
+        sample_weight, target_weight : array
+            The survey weights of the source's rows and of the target's.
+
+        Returns
+        -------
+        self
+            With the ratio at the source rows in `weights_`.
+
+        Raises
+        ------
+        ValueError
+            If the samples' columns differ, or the weights or the options are unusable.
+        """
         runtime = Runtime(self.n_jobs, self.random_state, self.progress)
         samples = self._read(X_source, X_target, runtime).weighted(sample_weight, target_weight)
         self._remember(samples)
@@ -87,7 +111,7 @@ class AutoDensityRatio(DensityRatio):
         return self
 
     def predict(self, X: Any) -> Floats:
-        """The chosen ratio at any points."""
+        """The chosen ratio at each row of `X`, which may be new."""
         check_is_fitted(self, "weights_")
         return self._chosen.predict(X)
 

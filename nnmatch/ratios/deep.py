@@ -52,20 +52,22 @@ class DeepDensityRatio(DensityRatio):
     Parameters
     ----------
     hidden_layer_sizes : tuple of int
+        The width of each hidden layer.
     bounds : (float, float)
-        The least and the greatest ratio: lambda < 1 < Lambda.
+        The least and the greatest ratio, one on each side of 1.
     linear : bool
         Use a logistic regression on the columns instead, unless the networks predict the held-out
         rows better.
     random_state : int
-    n_jobs : int, optional
+        The seed of the folds and of the training.
+    n_jobs : int
         Threads; all usable cores by default. The result does not depend on it.
     progress : bool
         Show a bar on a terminal when training is long.
 
     Attributes
     ----------
-    weights_ : ndarray of shape (N0,)
+    weights_ : ndarray
         The ratio at the source rows, out of fold if it is the networks'; equal rows share one
         value. Its mean is 1.
     shift_detected_ : bool
@@ -73,10 +75,17 @@ class DeepDensityRatio(DensityRatio):
     is_linear_ : bool
         Whether the logistic regression was used.
 
+    References
+    ----------
+    On convergence rates of deep nonparametric regression under covariate shift, an anonymous
+    manuscript.
+
     Examples
     --------
+    >>> import nnmatch
+    >>> import numpy as np
     >>> rng = np.random.default_rng(0)
-    >>> ratio = DeepDensityRatio().fit(rng.normal(size=500), rng.normal(1, size=500))
+    >>> ratio = nnmatch.DeepDensityRatio().fit(rng.normal(size=500), rng.normal(1, size=500))
     >>> ratio.predict([-1, 2]) > 1
     array([False,  True])
     """
@@ -102,7 +111,7 @@ class DeepDensityRatio(DensityRatio):
     def fit(
         self, X_source: Any, X_target: Any, *, sample_weight: Any = None, target_weight: Any = None
     ) -> Self:
-        """Take arrays or tables, aligned by column name, and any survey weights of each."""
+        """Estimate the ratio from a sample of each population; see `AutoDensityRatio.fit`."""
         runtime = Runtime(self.n_jobs, self.random_state, self.progress)
         samples = self._read(X_source, X_target, runtime).weighted(sample_weight, target_weight)
         return self._fit(samples, runtime)
@@ -148,7 +157,7 @@ class DeepDensityRatio(DensityRatio):
         return self
 
     def predict(self, X: Any) -> Floats:
-        """The ratio at any points, from the four networks together."""
+        """The ratio at each row of `X`, from the four networks together or from the regression."""
         values = self._read_new(X)
         if self._model is None:
             return np.ones(len(values))

@@ -24,18 +24,22 @@ _MOST_LEVELS = 1000  # matching gives a level its ratio of frequencies, however 
 class MatchingDensityRatio(DensityRatio):
     """Target density over source density, from how often a point is a near neighbour.
 
-    Each target row has a ball that reaches its M-th nearest source row. With K_M(x) the number
-    of balls that hold x, the ratio is (N0 / N1) K_M(x) / M. Rows tied with the M-th are all in
+    The ratio says how many times more common a row's values are in the target than in the source,
+    so source rows that are weighted by it resemble the target.
+
+    Each of N1 target rows has a ball that reaches its M-th nearest of N0 source rows. With K(x) the
+    number of balls that hold x, the ratio is (N0 / N1) K(x) / M. Rows tied with the M-th are all in
     the ball, and a ball of m rows counts 1 / m in place of 1 / M.
 
     Parameters
     ----------
     n_matches : "auto" or int
-        M. "auto" is max(N0^(2/(2+d)), N0 N1^(-d/(2+d))) (the paper's Theorem B.4), at most a
-        tenth of the source, and 1 if no column has more than ten values.
-    metric : {"standardized", "mahalanobis", "euclidean", "rank"}
-        Scales are taken from both samples together.
-    n_jobs : int, optional
+        M; a larger one gives a smoother ratio. For d columns, "auto" is
+        max(N0^(2/(2+d)), N0 N1^(-d/(2+d))), at most a tenth of the source, and 1 if no column has
+        more than ten values.
+    metric : "standardized", "mahalanobis", "euclidean" or "rank"
+        The distance between rows. Scales are taken from both samples together.
+    n_jobs : int
         Threads; all usable cores by default. The result does not depend on it.
     progress : bool
         Show a bar on a terminal when the search is long.
@@ -43,13 +47,20 @@ class MatchingDensityRatio(DensityRatio):
     Attributes
     ----------
     weights_ : ndarray of shape (N0,)
-        The ratio at the source rows (Algorithm 1). Its mean is 1. For Dask frames it is a Dask
-        series.
+        The ratio at the source rows. Its mean is 1. For Dask frames it is a Dask series.
     n_matches_ : int
+        The M that was used.
+
+    References
+    ----------
+    Lin, Z., Ding, P. and Han, F. (2023). Estimation based on nearest neighbor matching: from
+    density ratio to average treatment effect. Econometrica 91, 2187-2217.
+    See Algorithms 1 and 2, and Theorem B.4 for M.
 
     Examples
     --------
-    >>> MatchingDensityRatio(n_matches=1).fit([0, 1, 2, 3], [2.1, 2.9]).weights_
+    >>> import nnmatch
+    >>> nnmatch.MatchingDensityRatio(n_matches=1).fit([0, 1, 2, 3], [2.1, 2.9]).weights_
     array([0., 0., 2., 2.])
     """
 
@@ -70,7 +81,7 @@ class MatchingDensityRatio(DensityRatio):
     def fit(
         self, X_source: Any, X_target: Any, *, sample_weight: Any = None, target_weight: Any = None
     ) -> Self:
-        """Take arrays or tables, aligned by column name, and any survey weights of each.
+        """Estimate the ratio from a sample of each population; see `AutoDensityRatio.fit`.
 
         Two Dask frames run on the cluster, without weights.
         """
@@ -105,7 +116,7 @@ class MatchingDensityRatio(DensityRatio):
         return self
 
     def predict(self, X: Any) -> Floats:
-        """The ratio at any points (Algorithm 2). They do not change the balls."""
+        """The ratio at each row of `X`, which may be new. New rows do not change the fit."""
         values = self._read_new(X)
         if self._on_cluster is not None:
             return self._on_cluster.predict(values)

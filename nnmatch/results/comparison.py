@@ -36,9 +36,17 @@ _COLUMNS = [
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Comparison(Table):
-    """A row per scheme, or per scheme and `arm`.
+    """Schemes side by side, with a row for each, or for each scheme and `arm`.
 
-    Indexing by a scheme's name gives its effect or, with no outcome, its design.
+    Indexing by a scheme's name gives its effect or, with no outcome, its design. Beside the
+    estimate and its interval, `to_frame()` has these columns.
+
+    - `weights_alone` is the estimate without the outcome model.
+    - `max_smd` is the largest standardized difference that the scheme leaves in any covariate.
+    - `ess_treated` and `ess_control` are the arms' effective sizes, and `max_weight` is the largest
+      weight over its arm's mean.
+    - `same_question` is false, and the row prints with a star, if it is about another population.
+    - `error` says why a scheme failed.
     """
 
     _results: dict[str, Any] = field(kw_only=True)
@@ -62,7 +70,18 @@ class Comparison(Table):
         return Table("Standardized differences", self._smd.round(12), _labels=self._labels)
 
     def differences(self) -> Table:
-        """Each pair's difference (or ratio), with an interval that allows for the shared data."""
+        """Whether the schemes' estimates differ by more than chance.
+
+        Returns
+        -------
+        Table
+            Each pair's difference (or ratio), with an interval that allows for the shared data.
+
+        Raises
+        ------
+        ValueError
+            If the comparison has no outcome.
+        """
         if self._scale is None:
             raise ValueError("Differences need an outcome; pass one to compare.")
         rows = {}
@@ -77,7 +96,21 @@ class Comparison(Table):
         return Table("Differences between schemes", frame)
 
     def plot(self, ax: Any = None, *, kind: str | None = None) -> Any:
-        """A "forest" plot of the estimates, or a "love" plot (the default with no outcome)."""
+        """Draw the schemes' estimates or their balance.
+
+        Parameters
+        ----------
+        ax : Matplotlib axes
+            Where to draw; a new figure by default.
+        kind : "forest" or "love"
+            The estimates, or the standardized differences. The default is "forest" if there is an
+            outcome.
+
+        Returns
+        -------
+        Axes
+            The Matplotlib axes that were drawn on.
+        """
         allowed = ("love",) if self._scale is None else ("forest", "love")
         if choose("kind", kind or allowed[0], allowed) == "love":
             return plots.love(self._labelled(self._smd), ax=ax)

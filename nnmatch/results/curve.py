@@ -39,10 +39,15 @@ _VALUES_PER_KNOT = 2  # distinct ones, in each arm, unless it has every value of
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Curve(Family):
-    """A row per value of the column. Index it by a value for the effect there.
+    """The effect along a numeric column, a row for each value. Index it by one for its effect.
 
     The intervals hold one at a time, and the band from `band_low` to `band_high` at all the values
-    at once. `p_value` tests that the effect is the same at all of them.
+    at once.
+
+    Attributes
+    ----------
+    p_value : float
+        Of the test that the effect is the same at all the values.
     """
 
     p_value: float = field(kw_only=True)
@@ -63,7 +68,7 @@ class Curve(Family):
         return cls(**vars(family), p_value=chance, _findings=findings)
 
     def plot(self, ax: Any = None) -> Any:
-        """The effect against the column, with its intervals and its band."""
+        """Draw the effect against the column, with its intervals and band; return the axes."""
         name = self._frame.index.name
         title = self._labels.get(name, name)
         return effect_curve(self._frame, title, scale=self._scale, ax=ax)

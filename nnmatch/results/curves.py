@@ -31,9 +31,15 @@ _DRAWN_STEPS = 1500
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SurvivalCurves(Summarised):
-    """Each arm's cumulative incidence in the target population, and the effects that follow.
+    """Each arm's risk over time in the target population, and the effects that follow.
 
-    With a `reference` in the design, each effect is a family with a row for each other arm.
+    `Design.survival` returns them. With a `reference` in the design, each effect is a family with a
+    row for each other arm.
+
+    Attributes
+    ----------
+    design : Design
+        The design that they were estimated with, without any rows dropped for their follow-up.
     """
 
     design: Any  # a Design
@@ -57,7 +63,7 @@ class SurvivalCurves(Summarised):
 
         Returns
         -------
-        Effect
+        EndpointEffect
             Its `means()` are the arms' risks. A list of times gives a family.
 
         Raises
@@ -82,8 +88,13 @@ class SurvivalCurves(Summarised):
 
         Returns
         -------
-        Effect
+        EndpointEffect
             Its `means()` are the arms' restricted means. A list of times gives a family.
+
+        Raises
+        ------
+        ValueError
+            If a time is after `latest`.
         """
         scale = choose("scale", scale, ("difference", "ratio"))
         title = f"the time free of {self._named.event_name}"
@@ -94,7 +105,7 @@ class SurvivalCurves(Summarised):
 
         Returns
         -------
-        Effect
+        EndpointEffect
             Its `std_error` is that of the logarithm.
         """
         found = endpoint_effect(self.design, self._curves, HazardRatio(self._roles), "ratio")
@@ -107,11 +118,29 @@ class SurvivalCurves(Summarised):
 
     @serial_blas()
     def compare(self, at: Any, schemes: Any = None, *, scale: str = "difference") -> Any:
-        """The effect on the risk by one time under several schemes, as in `nnmatch.compare`."""
+        """The effect on the risk by one time, under several schemes.
+
+        Parameters
+        ----------
+        at, scale
+            As in `SurvivalCurves.risk`.
+        schemes : list or dict
+            As in `compare`. The design's own scheme is always among them.
+
+        Returns
+        -------
+        Comparison
+            A row for each scheme.
+        """
         return compared(self.design, self._curves, self._given, at, schemes, scale)
 
     def to_frame(self, at: Any = None) -> pd.DataFrame:
-        """Each arm's curve, at the times `at` or on a grid that follows the events.
+        """Each arm's curve, as a table.
+
+        Parameters
+        ----------
+        at : list of numbers or durations
+            The times; by default, a grid that follows the events.
 
         Returns
         -------
@@ -125,14 +154,21 @@ class SurvivalCurves(Summarised):
         return self._frame(np.unique([self._curves.checked_time(time) for time in _listed(at)]))
 
     def plot(self, ax: Any = None, *, kind: str | None = None, band: bool = False) -> Any:
-        """The curves and their 95% intervals, with the numbers at risk beneath.
+        """Draw the curves and their 95% intervals, with the numbers at risk beneath.
 
         Parameters
         ----------
+        ax : Matplotlib axes
+            Where to draw; a new figure by default.
         kind : "survival" or "risk"
             By default "survival", unless there are competing events.
         band : bool
             Shade the simultaneous band, and not the pointwise intervals.
+
+        Returns
+        -------
+        Axes
+            The Matplotlib axes that were drawn on.
         """
         curves, arms = self._curves, self._curves.sample.arms
         competes = curves.follow_up.n_causes > 1
@@ -170,7 +206,7 @@ class SurvivalCurves(Summarised):
         )
 
     def to_dict(self, at: Any = None) -> dict[str, Any]:
-        """What `summary` says, as plain values."""
+        """What `summary` says for the times `at`, as plain values."""
         times, curves = self._times(at), self._curves
         asked: dict[str, list[tuple[Endpoint, str]]] = {
             "risks": [(Risk(self._roles, time), "difference") for time in times],

@@ -32,21 +32,23 @@ from nnmatch.support.spelling import advice, option
 class Design(Summarised, Plan):
     """Weights that make the arms comparable, built without seeing an outcome.
 
-    It holds a copy of the table, so any of its columns can serve as an outcome later.
+    `match` and `weight` return one. It holds a copy of the table, so any of its columns can serve
+    as an outcome later.
     """
 
     @property
     def weights(self) -> pd.Series:
-        """On the input's index, 0 if left out. Matching: 1 + K/M, or K/M outside the target."""
+        """Each row's weight, on the input's index. It is 0 for a row that is not used."""
         return self.study.rows.series(self.weighting.weights, "weight")
 
     @property
     def estimand(self) -> str:
+        """Whose effect the design is for: "ATE", "ATT", "ATC" or "ATO"."""
         return self.population.name
 
     @property
     def n_matches(self) -> int | None:
-        """M, or None for a design that has no such number."""
+        """M, the number of matches for each unit; None for a design that has no such number."""
         return self.weighting.n_matches
 
     @property
@@ -86,6 +88,11 @@ class Design(Summarised, Plan):
         DataFrame
             `unit` and `match` (index labels), their row positions, `distance`, and the match's
             `weight` among the unit's matches in that arm.
+
+        Raises
+        ------
+        ValueError
+            If the design is a weighting, or has more than 50 million pairs.
         """
         rows, matches = self.study.rows, self.weighting.matches or self.weighting.sets
         rows.require_memory("matches()")
@@ -137,6 +144,7 @@ class Design(Summarised, Plan):
         Examples
         --------
         >>> import nnmatch
+        >>> import pandas as pd
         >>> data = pd.DataFrame({"x": [0, 1, 3, 7, 8], "d": [0, 1, 0, 1, 0]})
         >>> design = nnmatch.match(data, treatment="d", covariates=["x"], method="optimal")
         >>> design.matched_data()["x"].tolist()
@@ -147,14 +155,39 @@ class Design(Summarised, Plan):
     def balance(
         self, *, squares: bool = False, products: bool = False, extra: Any = None
     ) -> diagnostics.Balance:
-        """Standardized differences, variance ratios and eCDF gaps, before and after weighting.
+        """How alike the arms are in each covariate, before and after the design.
 
-        `extra` names more columns to show, beside the covariates.
+        Parameters
+        ----------
+        squares, products : bool
+            Add a row for each covariate's square, or for the product of each pair.
+        extra : list of column names
+            More columns to show, beside the covariates.
+
+        Returns
+        -------
+        Balance
+            A standardized difference within 0.1 of 0 is commonly taken as good balance.
+
+        Examples
+        --------
+        >>> import nnmatch
+        >>> births = nnmatch.datasets.load_cattaneo()
+        >>> roles = {"treatment": "mbsmoke", "covariates": ["mage", "medu"]}
+        >>> table = nnmatch.weight(births, **roles, scheme="entropy").balance().to_frame()
+        >>> table.loc["mage", ["smd_before", "smd_after"]].abs().round(2).tolist()
+        [0.3, 0.0]
         """
         return diagnostics.balance(self, squares=squares, products=products, extra=extra)
 
     def overlap(self) -> diagnostics.Overlap:
-        """Effective sizes, largest weights, match distances, and who lacks comparable units."""
+        """Whether each arm has units like those of the population, and how uneven its weights are.
+
+        Returns
+        -------
+        Overlap
+            Effective sizes, largest weights, match distances, and who lacks comparable units.
+        """
         return diagnostics.overlap(self)
 
     def table_one(
@@ -184,6 +217,7 @@ class Design(Summarised, Plan):
         Returns
         -------
         TableOne
+            It prints as a journal's Table 1, and `save(path)` writes it to a file.
 
         Raises
         ------
@@ -235,32 +269,36 @@ class Design(Summarised, Plan):
         person_time : column name
             Each row's time at risk. The outcome is then a count, and each arm's mean is its rate.
         outcome_model : "auto", "linear", "quadratic", "matched-linear", formula, None or regressor
-            The bias correction. The default is "auto", except that scheme "none" and your own
-            weights have None. In each arm, a formula such as ``"~ bs(age, df=4) + sex"`` is
-            fitted by least squares, and a scikit-learn model out of fold.
+            The model that corrects for the differences that the design leaves. "auto" finds curves
+            and interactions by itself, and None compares the weighted means. "default" is "auto",
+            except that scheme "none" and your own weights have None. In each arm, a formula such as
+            ``"~ bs(age, df=4) + sex"`` is fitted by least squares, and a scikit-learn model out of
+            fold.
         adjust : list of column names
             The outcome model's columns; by default the covariates and the `exact` columns.
         variance : "auto", "influence" or "abadie-imbens"
-            "auto" allows for the weight that the correction moves, and for fitted weights.
-            "influence" is the formula of Lin, Ding and Han (2023).
+            How the standard error is found. "auto" allows for the fitting of the outcome model and
+            of the weights. The others are for reproducing published results: "influence" is the
+            formula of Lin, Ding and Han (2023), and "abadie-imbens" that of R's Matching and Stata.
         variance_neighbors : int
             Neighbours in Abadie and Imbens's local variance; 0 assumes a constant one.
         sample_effect : bool
             Target the effect in these units, not in their population.
         cross_fit : int
-            Folds for the paper's cross-fitted estimator.
+            A number of folds. Each unit's weight and predicted outcomes then come from the units
+            outside its fold. It is for matching with replacement.
         scale : "difference", "ratio" or "odds-ratio"
-            How the arms are compared.
+            How the arms' means are compared.
         cluster : column name, or list of column names
             Makes the standard error cluster-robust. Rows that agree on all are one cluster.
         missing_outcome : "raise", "drop" or "weight"
-            "drop" rebuilds the design on the other rows; "weight" weights them by their chance
-            of being observed.
+            For rows that lack the outcome. "drop" rebuilds the design on the other rows, and
+            "weight" divides their weights by their chance of being observed.
 
         Returns
         -------
         Effect
-            Or a family of effects: by arm if the design has a `reference`, and by outcome if
+            It is an `ArmEffects` if the design has a `reference`, and an `OutcomeEffects` if
             `outcome` is a list.
 
         Raises
@@ -309,7 +347,7 @@ class Design(Summarised, Plan):
         cause : int
             The code of the event of interest. Any other code competes with it.
         outcome_model : "auto", "linear" or None
-            The hazard model that corrects the bias. The default is "auto", except that scheme
+            The hazard model that corrects the bias. "default" is "auto", except that scheme
             "none" and your own weights have None.
         censoring : "auto" or "independent"
             Whether censoring may depend on the arm and the covariates, or on the arm alone.
@@ -318,7 +356,7 @@ class Design(Summarised, Plan):
         adjust : list of column names
             More columns for both hazard models, which always have those of the design.
         cluster : column name, or list of column names
-            As for `estimate_effect`.
+            As in `Design.estimate_effect`.
         missing_outcome : "raise" or "drop"
             For rows that lack a time or an event code.
 
@@ -334,8 +372,9 @@ class Design(Summarised, Plan):
 
         References
         ----------
-        Westling, Luedtke, Gilbert and Carone (2024), Inference for treatment-specific survival
-        curves using machine learning.
+        Westling, T., Luedtke, A., Gilbert, P. B. and Carone, M. (2024). Inference for
+        treatment-specific survival curves using machine learning. Journal of the American
+        Statistical Association 119, 1541-1553.
 
         Examples
         --------
@@ -371,20 +410,20 @@ class Design(Summarised, Plan):
         ----------
         outcome : column name
             Measured after the treatment.
-        q : number between 0 and 1, or list of them
+        q : float, or list of floats
             Each between 0 and 1; the median is 0.5.
         outcome_model : "auto", "linear" or None
             The model of the outcome's distribution that corrects the bias, as in `survival`.
         scale : "difference" or "ratio"
             How the arms are compared.
         adjust, cluster
-            As in `estimate_effect`.
+            As in `Design.estimate_effect`.
         missing_outcome : "raise" or "drop"
             What to do with rows that lack the outcome.
 
         Returns
         -------
-        Family
+        EndpointEffects
             Indexed by `q`. An effect's `means()` holds each arm's quantile.
 
         Raises
@@ -411,4 +450,5 @@ class Design(Summarised, Plan):
         return design_facts(self)
 
     def summary(self) -> Text:
+        """The design, its balance and the rows left out, in the words that printing shows."""
         return design_summary(self.to_dict())

@@ -26,7 +26,16 @@ from nnmatch.support.spelling import advice
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Balance(Table):
-    """A row per covariate. Columns end in `_before`, `_after` or, for an effect, `_corrected`."""
+    """How alike the arms are, with a row for each covariate.
+
+    `to_frame()` has the arms' means and these measures. Their names end in `_before`, `_after` or,
+    for an effect, `_corrected`.
+
+    - `smd` is the standardized difference: the gap between the means, in standard deviations.
+    - `variance_ratio` is 1 when the arms are equally spread.
+    - `ecdf_mean` and `ecdf_max` are the mean and the largest gap between the arms' cumulative
+      distributions.
+    """
 
     def _printed(self) -> pd.DataFrame:
         shown = [
@@ -37,14 +46,32 @@ class Balance(Table):
         )
 
     def plot(self, ax: Any = None) -> Any:
-        """A Love plot."""
+        """Draw each covariate's standardized differences (a Love plot), and return the axes."""
         smd = self._labelled(self._frame.filter(regex="^smd_"))
         return plots.love(smd.rename(columns=lambda name: name.removeprefix("smd_")), ax=ax)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Overlap(Table):
-    """A row per arm."""
+    """How well each arm covers the population, with a row for each arm.
+
+    `to_frame()` has these columns.
+
+    - `units` and `used` count the arm's rows, and those whose weight is not 0.
+    - `ess` is the effective size: the number of equally weighted rows that would be as precise.
+    - `max_weight` is the largest weight over the arm's mean.
+    - `unsupported` counts the units that had almost no chance of another treatment.
+    - After matching with replacement, `max_matches` is the most matches that a unit has,
+      `median_distance` and `max_distance` say how far off a unit's farthest match is, and
+      `max_reuse` is the most times that one unit serves as a match.
+
+    Attributes
+    ----------
+    extrapolated_share : float
+        The share of the target population that lacks comparable units.
+    has_own_propensity : bool
+        Whether the propensities are the design's, and not those that the overlap check fitted.
+    """
 
     extrapolated_share: float = field(kw_only=True)
     has_own_propensity: bool = field(kw_only=True)  # the design's, and not the check's
@@ -63,7 +90,20 @@ class Overlap(Table):
         return self._frame.astype(dict.fromkeys(counts, "Int64"))
 
     def plot(self, ax: Any = None, *, kind: str = "propensity") -> Any:
-        """Each arm's propensities, or with ``kind="weights"`` its weights."""
+        """Draw the distribution of each arm's propensities or weights.
+
+        Parameters
+        ----------
+        ax : Matplotlib axes
+            Where to draw; a new figure by default.
+        kind : "propensity" or "weights"
+            Which of the two to draw.
+
+        Returns
+        -------
+        Axes
+            The Matplotlib axes that were drawn on.
+        """
         if choose("kind", kind, ("propensity", "weights")) == "weights":
             return plots.weights(self._units, ax=ax)
         if "arm" in self._units:

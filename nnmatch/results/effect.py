@@ -22,7 +22,7 @@ from nnmatch.results.family import Family, Inference, arm_means
 from nnmatch.results.over_matches import OverMatches, over_matches
 from nnmatch.results.report import write_report
 from nnmatch.results.risks import risks
-from nnmatch.results.sensitivity import Sensitivity, sensitivity
+from nnmatch.results.sensitivity import ALPHA, STRENGTH, WORST_RHO, Sensitivity, sensitivity
 from nnmatch.results.subgroups import announced, subgroups
 
 if TYPE_CHECKING:
@@ -31,7 +31,13 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Effect(Inference):
-    """A treatment effect, and the ways to examine it."""
+    """A treatment effect, and the ways to examine it. `estimate_effect` returns one.
+
+    Attributes
+    ----------
+    design : Design
+        The design that it was estimated with, without any rows dropped for their outcome.
+    """
 
     design: "Design"
     _analysis: Analysis
@@ -43,6 +49,7 @@ class Effect(Inference):
 
     @property
     def n_matches(self) -> int | None:
+        """M, the number of matches for each unit; None for a design that has no such number."""
         return self.design.n_matches
 
     @property
@@ -60,25 +67,49 @@ class Effect(Inference):
 
     @property
     def influence(self) -> pd.Series:
-        """Per input row, with mean 0: the estimate's error is about their mean."""
+        """Each input row's part in the estimate's error, from which to build other standard errors.
+
+        The values have mean 0, and the estimate varies between samples about as their mean would.
+        """
         rows = self.design.study.rows
         return rows.series(self._analysis.influence_on(self._contrast) * rows.n_input, "influence")
 
     def means(self) -> Family:
-        """The target population's mean outcome with and without treatment."""
+        """The target population's mean outcome with and without treatment, as a `Family`."""
         return arm_means(
             self.design, self._analysis, [self._contrast.arm, self._contrast.reference]
         )
 
     def risks(self) -> Risks:
-        """For a 0/1 outcome: events, risks, their difference and ratios, and the number needed
-        to treat, each crude and adjusted."""
+        """Tabulate a 0/1 outcome's events and risks, each crude and adjusted.
+
+        Returns
+        -------
+        Risks
+            With the risks' difference and ratios, and the number needed to treat.
+
+        Raises
+        ------
+        ValueError
+            If the outcome is not 0/1, or has censoring or person-time.
+        """
         return risks([(self.design, self._analysis)], [self._contrast])
 
     def balance(
         self, *, squares: bool = False, products: bool = False, extra: Any = None
     ) -> diagnostics.Balance:
-        """The design's balance, and that of the weights implied by the bias correction."""
+        """The design's balance, and the balance after the bias correction.
+
+        Parameters
+        ----------
+        squares, products, extra
+            As in `Design.balance`.
+
+        Returns
+        -------
+        Balance
+            Its columns that end in `_corrected` are under the weights that the correction implies.
+        """
         return diagnostics.balance(
             self.design, self._analysis, squares=squares, products=products, extra=extra
         )
@@ -95,7 +126,13 @@ class Effect(Inference):
 
         Returns
         -------
-        Subgroups, or a SubgroupTable for a list
+        Subgroups
+            Or a `SubgroupTable`, for a list.
+
+        Raises
+        ------
+        ValueError
+            If a column has one level or more than 100, or no level can be estimated.
 
         Examples
         --------
@@ -120,7 +157,7 @@ class Effect(Inference):
         column : column name, Series or array
             A number that was measured before the treatment.
         at : list of numbers
-            By default, round steps over the middle 90% of the population.
+            Where to estimate it; by default, round steps over the middle 90% of the population.
         knots : int
             Of the natural cubic spline; 2 gives a line. By default 3 to 12, by the sample's size.
 
@@ -145,23 +182,86 @@ class Effect(Inference):
         return curve(self.design, self._analysis, self._contrast, column, at, knots)
 
     def over_matches(self, n_matches: Iterable[int] | None = None) -> OverMatches:
-        """The estimate, interval and balance at other values of M, with the same outcome model."""
+        """The estimate, interval and balance at other numbers of matches, with the same model.
+
+        Parameters
+        ----------
+        n_matches : list of int
+            By default the design's own M, and the powers of two up to 4M or at least 32, as far
+            as there are units to match.
+
+        Returns
+        -------
+        OverMatches
+            A row for each M.
+
+        Raises
+        ------
+        ValueError
+            If the design has no number of matches.
+
+        Examples
+        --------
+        >>> import nnmatch
+        >>> data = nnmatch.datasets.load_lalonde()
+        >>> fit = nnmatch.estimate_effect(data, outcome="re78", treatment="treat", covariates="age")
+        >>> fit.over_matches([1, 4]).to_frame().index.tolist()
+        [1, 4]
+        """
         return over_matches(self.design, self._analysis, self._contrast, n_matches)
 
     def sensitivity(
         self,
         *,
-        cf_y: float = 0.03,
-        cf_d: float = 0.03,
-        rho: float = 1.0,
+        cf_y: float = STRENGTH,
+        cf_d: float = STRENGTH,
+        rho: float = WORST_RHO,
         benchmarks: Any = None,
-        alpha: float = 0.05,
+        alpha: float = ALPHA,
     ) -> Sensitivity:
-        """The E-value, and bounds on the effect under an unmeasured confounder.
+        """How far a confounder that was not measured could move the effect.
 
-        The confounder explains the share `cf_y` of the outcome's residual variance and `cf_d` of
-        the weights' variation; `rho` is the correlation of the two errors. `benchmarks` names
-        covariates, or lists of them, to compare with. The limits are one-sided at level `alpha`.
+        Parameters
+        ----------
+        cf_y : float
+            The share that the confounder explains of the outcome's residual variance.
+        cf_d : float
+            The share that it explains of the variation in the weights that would remove all bias.
+            This measures how strongly it drives the treatment.
+        rho : float
+            The correlation between the errors that it causes in the outcome model and in the
+            weights. 1 and -1 are the worst case.
+        benchmarks : list of column names, or of lists of them
+            Each adds a row for a confounder as strong as that covariate, or that group of them.
+        alpha : float
+            Each confidence limit is one-sided at this level.
+
+        Returns
+        -------
+        Sensitivity
+            Bounds on the effect, the robustness value and the E-value.
+
+        Raises
+        ------
+        ValueError
+            If a number is out of range, or a benchmark is not a covariate.
+
+        References
+        ----------
+        Chernozhukov, V., Cinelli, C., Newey, W., Sharma, A. and Syrgkanis, V. (2022). Long story
+        short: omitted variable bias in causal machine learning. NBER working paper 30302.
+
+        VanderWeele, T. J. and Ding, P. (2017). Sensitivity analysis in observational research:
+        introducing the E-value. Annals of Internal Medicine 167, 268-274.
+
+        Examples
+        --------
+        >>> import nnmatch
+        >>> data = nnmatch.datasets.load_lalonde()
+        >>> fit = nnmatch.estimate_effect(data, outcome="re78", treatment="treat", covariates="age")
+        >>> low, high = fit.sensitivity(cf_y=0.01, cf_d=0.01).bounds
+        >>> 0 < low < fit.estimate < high
+        True
         """
         return sensitivity(
             self.design, self._analysis, self._contrast, cf_y, cf_d, rho, benchmarks, alpha
@@ -180,10 +280,11 @@ class Effect(Inference):
         return pd.DataFrame([row | self._estimate.row()], index)
 
     def summary(self) -> Text:
+        """The estimate, how it was made and any warnings, in the words that printing shows."""
         return effect_summary(self.to_dict())
 
     def plot(self, ax: Any = None) -> Any:
-        """The estimate and its interval."""
+        """Draw the estimate and its interval, on `ax` or a new figure, and return the axes."""
         frame = self.to_frame().set_axis([self.design.study.labels[self._analysis.outcome.name]])
         return plots.forest(frame, scale=self._analysis.options.scale, ax=ax)
 

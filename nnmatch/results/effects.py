@@ -31,7 +31,13 @@ _ADJUSTMENTS = ("holm", "bonferroni", "sidak", "fdr_bh", "fdr_by")
 
 @dataclass(frozen=True, repr=False, eq=False)
 class ArmEffects(Family):
-    """Each arm's effect against the reference, all in one population. Index it by a level."""
+    """Each arm's effect against the reference, all in one population. Index it by a level.
+
+    Attributes
+    ----------
+    statistic, p_value : float
+        Wald's chi-squared test that all arms have the same mean outcome.
+    """
 
     statistic: float = field(kw_only=True)  # Wald's chi-squared that all arms are equal
     p_value: float = field(kw_only=True)
@@ -69,10 +75,12 @@ class ArmEffects(Family):
 
     @property
     def design(self) -> Any:
+        """The `Design` that all the arms share."""
         return self._first.design
 
     @property
     def n_matches(self) -> int | None:
+        """M, the number of matches in each other arm; None after weighting."""
         return self._first.n_matches
 
     @property
@@ -81,7 +89,18 @@ class ArmEffects(Family):
         return self._first.weights
 
     def contrast(self, level: Hashable, against: Hashable) -> Effect:
-        """The effect of any level against any other."""
+        """The effect of any level against any other.
+
+        Parameters
+        ----------
+        level, against : value
+            Two different levels of the treatment.
+
+        Returns
+        -------
+        Effect
+            In the same population as the others.
+        """
         analysis, treatment = self._first._analysis, self.design.study.roles.treatment
         labels = list(analysis.arms.labels)
         arm, other = (
@@ -103,7 +122,7 @@ class ArmEffects(Family):
         return risks([(self.design, analysis)], analysis.contrasts())
 
     def balance(self, *, squares: bool = False, products: bool = False) -> Balance:
-        """For each covariate, the largest gap between two arms."""
+        """For each covariate, the largest gap between two arms; see `Design.balance`."""
         return self._first.balance(squares=squares, products=products)
 
     def by(self, column: Any) -> Any:
@@ -131,6 +150,7 @@ class ArmEffects(Family):
         return {"effects": effects, **test, **analysis_facts(self.design, analysis)}
 
     def summary(self) -> Text:
+        """The effects, the arms' means and how they were made, as printing shows them."""
         return arms_summary(Table.__repr__(self), repr(self.means()), self.to_dict())
 
     def __repr__(self) -> str:
@@ -180,7 +200,7 @@ class OutcomeEffects(Family):
 
     @property
     def design(self) -> Any:
-        """That of the first outcome; the others share it, unless they drop other rows."""
+        """The first outcome's `Design`; the others share it, unless they drop other rows."""
         return next(iter(self._by_outcome.values())).design
 
     def to_frame(self, adjustment: str = "holm") -> pd.DataFrame:
@@ -191,6 +211,11 @@ class OutcomeEffects(Family):
         adjustment : "holm", "bonferroni", "sidak", "fdr_bh" or "fdr_by"
             How `p_adjusted` allows for the number of tests. The last two control the false
             discovery rate, and the others the chance of any false discovery.
+
+        Returns
+        -------
+        DataFrame
+            The estimates and their 95% limits, which are not adjusted, and both p-values.
         """
         method = choose("adjustment", adjustment, _ADJUSTMENTS)
         if method == "holm":
@@ -211,6 +236,7 @@ class OutcomeEffects(Family):
         return {"outcomes": outcomes, "p_adjusted": self._frame["p_adjusted"].tolist()}
 
     def summary(self) -> Text:
+        """The effects and how they were made, as printing shows them."""
         return outcomes_summary(Table.__repr__(self), self.to_dict()["outcomes"])
 
     def __repr__(self) -> str:

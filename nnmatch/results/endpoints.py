@@ -29,7 +29,13 @@ _RARE = 0.15  # a risk below which a hazard ratio passes for a risk ratio
 
 @dataclass(frozen=True, repr=False, eq=False)
 class EValues(Table):
-    """How strong an unmeasured confounder must be, as a risk ratio, to explain an effect away."""
+    """How strong an unmeasured confounder must be, as a risk ratio, to explain an effect away.
+
+    Attributes
+    ----------
+    e_value, e_value_limit : float
+        For the estimate, and for the end of its 95% interval that is nearest no effect.
+    """
 
     e_value: float = field(kw_only=True)
     e_value_limit: float = field(kw_only=True)  # for the 95% interval's end nearest no effect
@@ -37,7 +43,10 @@ class EValues(Table):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class EndpointEffect(Effect):
-    """An effect on a function of the arms' curves. `by` and `over_matches` estimate those anew."""
+    """An `Effect` on a risk by some time, a restricted mean, a hazard or a quantile.
+
+    `by` and `over_matches` estimate the arms' curves anew. `curve` is not available.
+    """
 
     @property
     def _endpoint(self) -> Endpoint:
@@ -56,7 +65,7 @@ class EndpointEffect(Effect):
         return replace(super().means(), title=f"By arm: {self.design.study.labels[self._endpoint]}")
 
     def sensitivity(self, **options: Any) -> Any:
-        """As for any effect, except that a hazard ratio has only its E-values."""
+        """As in `Effect.sensitivity`. A hazard ratio has only `EValues`, and a quantile nothing."""
         if isinstance(self._endpoint, Quantile):
             raise ValueError("There is no sensitivity analysis for a quantile; use the mean's.")
         if not isinstance(self._endpoint, HazardRatio):

@@ -22,7 +22,7 @@ from nnmatch.support.spelling import brief, some
 
 
 class Inference(Summarised):
-    """An estimate with its uncertainty."""
+    """An estimate with its uncertainty. Every result that holds one estimate has these."""
 
     @property
     def _estimate(self) -> Estimate:
@@ -30,25 +30,37 @@ class Inference(Summarised):
 
     @property
     def estimate(self) -> float:
+        """The estimate itself; on the ratio scales it is the ratio, not its logarithm."""
         return self._estimate.value
 
     @property
     def std_error(self) -> float:
-        """On the ratio scales, that of the logarithm."""
+        """The standard error; on the ratio scales, that of the estimate's logarithm."""
         return self._estimate.std_error
 
     @property
     def p_value(self) -> float:
-        """Two-sided; against 0, or against 1 on the ratio scales."""
+        """The two-sided p-value against 0, or against 1 on the ratio scales."""
         return self._estimate.p_value
 
     @property
     def degrees_of_freedom(self) -> float:
-        """Of the t behind the interval and the p-value. It is infinite, except after pooling."""
+        """Those of the t behind the interval and the p-value: infinite, except after pooling."""
         return self._estimate.degrees_of_freedom
 
     def conf_int(self, alpha: float = 0.05) -> tuple[float, float]:
-        """The lower and upper limit of the interval that covers with chance 1 - `alpha`."""
+        """The confidence interval.
+
+        Parameters
+        ----------
+        alpha : float
+            The chance that it misses; 0.05 gives a 95% interval.
+
+        Returns
+        -------
+        tuple of float
+            The lower and the upper limit.
+        """
         return self._estimate.conf_int(alpha)
 
 
@@ -64,15 +76,21 @@ class Quantity(Inference):
         return self._value
 
     def to_frame(self) -> pd.DataFrame:
+        """One row, with the estimate, its standard error, its 95% limits and its p-value."""
         return pd.DataFrame([self._value.row()], [self.title])
 
     def summary(self) -> Text:
+        """The estimate and its interval, in the words that printing shows."""
         return render(self.title, estimate_lines(estimate_facts(self._value)))
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Family(Table):
-    """Several effects with their joint covariance. Index it by a row's label for that effect."""
+    """Several effects with their joint covariance. Index it by a row's label for that effect.
+
+    Iterating gives the labels. `to_frame()` has the columns `estimate`, `std_error`, `conf_low`,
+    `conf_high` and `p_value`.
+    """
 
     _members: dict[Hashable, Any] = field(kw_only=True)
     _estimates: Estimates = field(kw_only=True)  # in the order of the members
@@ -91,14 +109,14 @@ class Family(Table):
 
     @property
     def covariance(self) -> pd.DataFrame:
-        """Of the estimates, or of their logarithms on the ratio scales."""
+        """The covariance matrix of the estimates, or of their logarithms on the ratio scales."""
         labels = self._frame.index
         estimated = labels[self._frame["estimate"].notna()]
         matrix = pd.DataFrame(self._estimates.covariance, estimated, estimated, copy=True)
         return matrix.reindex(index=labels, columns=labels)
 
     def plot(self, ax: Any = None) -> Any:
-        """A forest plot."""
+        """Draw a forest plot, on `ax` or a new figure, and return the axes."""
         return plots.forest(self._labelled(self._frame), scale=self._scale, ax=ax)
 
     def _pooled(self, plain: "Family", copies: Sequence[Any], pool: Any) -> "Family":

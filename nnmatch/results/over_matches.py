@@ -20,13 +20,13 @@ from nnmatch.support.runtime import shows_progress
 
 @dataclass(frozen=True, repr=False, eq=False)
 class OverMatches(Table):
-    """A row per M."""
+    """The estimate, its interval and the balance, with a row for each number of matches."""
 
     _chosen: int = field(kw_only=True)
     _scale: str = field(kw_only=True)
 
     def plot(self, ax: Any = None) -> Any:
-        """The estimate and its interval against M."""
+        """Draw the estimate and its interval against M, and return the axes."""
         return plots.over_matches(self._frame, chosen=self._chosen, scale=self._scale, ax=ax)
 
 

@@ -53,7 +53,7 @@ def pool(results: Iterable[Any], *, complete_df: float | None = None) -> Any:
     Returns
     -------
     Pooled
-        Or a family, if families were given.
+        It is a `PooledEffect` for treatment effects, and a family if families were given.
 
     Raises
     ------
@@ -67,8 +67,10 @@ def pool(results: Iterable[Any], *, complete_df: float | None = None) -> Any:
 
     Examples
     --------
+    >>> import nnmatch
     >>> from types import SimpleNamespace
-    >>> pooled = pool([SimpleNamespace(estimate=value, std_error=1.0) for value in (1, 2, 3)])
+    >>> fits = [SimpleNamespace(estimate=value, std_error=1.0) for value in (1, 2, 3)]
+    >>> pooled = nnmatch.pool(fits)
     >>> pooled.estimate, round(pooled.std_error, 3), round(pooled.degrees_of_freedom, 3)
     (2.0, 1.528, 6.125)
     """
@@ -103,7 +105,13 @@ def pooled_effects(copies: Sequence[Fits], *, is_list: bool) -> Any:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Pooled(Inference):
-    """An estimate over several imputations, whose own results are in `imputations`."""
+    """An estimate combined over several imputations.
+
+    Attributes
+    ----------
+    imputations : tuple
+        Each imputed table's own result.
+    """
 
     imputations: tuple[Any, ...]
     _pooling: Pooling
@@ -115,6 +123,7 @@ class Pooled(Inference):
 
     @property
     def n_imputations(self) -> int:
+        """The number of results that were combined."""
         return len(self.imputations)
 
     @property
@@ -136,9 +145,11 @@ class Pooled(Inference):
         return estimate_facts(self._estimate) | {"p_value": self.p_value, "imputation": imputation}
 
     def to_frame(self) -> pd.DataFrame:
+        """One row, with the estimate, its standard error, its 95% limits and its p-value."""
         return pd.DataFrame([self._estimate.row()], [self._title])
 
     def summary(self) -> Text:
+        """The estimate and what the gaps cost, in the words that printing shows."""
         facts = self.to_dict() | {"scale": "ratio" if self._estimate.is_ratio else "difference"}
         lines = estimate_lines(facts) | {"p-value": p_value(self.p_value) or "not available"}
         return render(self._title, lines, [self._remark])
@@ -180,7 +191,7 @@ class _OverDesigns(PooledPaper):
         return _pooled([copy.means() for copy in self.imputations], df)  # type: ignore[no-any-return]
 
     def balance(self, *, squares: bool = False, products: bool = False) -> Balance:
-        """The mean over the imputations, and in `worst_smd_after` the largest in any of them."""
+        """As in `Design.balance`, averaged; `worst_smd_after` is the largest in any imputation."""
         tables = [copy.balance(squares=squares, products=products) for copy in self.imputations]
         stacked = pd.concat([table.to_frame() for table in tables])
         frame = stacked.groupby(level=0, sort=False).mean()
@@ -194,7 +205,7 @@ class _OverDesigns(PooledPaper):
         return Balance(first.title, frame, (*first.notes, note), _labels=first._labels)
 
     def by(self, column: Any) -> Any:
-        """As `Effect.by`. If the column was imputed, a row's level can differ between copies."""
+        """As in `Effect.by`. If the column was imputed, a row's level can vary between copies."""
         return announced(
             pool([copy._by(column) for copy in self.imputations], complete_df=self._complete_df)
         )
@@ -216,10 +227,13 @@ class _OverDesigns(PooledPaper):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PooledEffect(Pooled, _OverDesigns):
-    """A treatment effect over several imputations, each with a design of its own."""
+    """A treatment effect over several imputations, each with a design of its own.
+
+    What belongs to one design, such as `weights` or `sensitivity()`, is on each of `imputations`.
+    """
 
     def curve(self, column: Any, at: Any = None, *, knots: int | None = None) -> Curve:
-        """As `Effect.curve`."""
+        """As in `Effect.curve`, pooled at the values that every imputation reaches."""
         curves = [copy.curve(column, at, knots=knots) for copy in self.imputations]
         if any(not own._frame.index.equals(curves[0]._frame.index) for own in curves):
             return self.curve(column, shared_points(curves), knots=knots)
@@ -237,18 +251,30 @@ class PooledEffect(Pooled, _OverDesigns):
         return self.imputations[0].to_frame().assign(**self._estimate.row())  # type: ignore[no-any-return]
 
     def summary(self) -> Text:
+        """The estimate, how it was made and what the gaps cost, as printing shows them."""
         facts = self.to_dict()
         return effect_summary(facts | {"notes": [self._remark, *facts["notes"]]})
 
     def plot(self, ax: Any = None) -> Any:
-        """The estimate and its interval."""
+        """Draw the estimate and its interval, on `ax` or a new figure, and return the axes."""
         frame = self.to_frame().rename(self.imputations[0].design.study.labels)
         return plots.forest(frame, scale=frame["scale"].iloc[0], ax=ax)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PooledArmEffects(Family, _OverDesigns):
-    """Each arm's effect against the reference, over several imputations. Index it by a level."""
+    """Each arm's effect against the reference, over several imputations. Index it by a level.
+
+    It also has the `means`, `risks`, `balance`, `by`, `table_one`, `flow` and `report` of a
+    `PooledEffect`.
+
+    Attributes
+    ----------
+    imputations : tuple
+        Each imputed table's own `ArmEffects`.
+    statistic, p_value : float
+        The pooled test that all arms have the same mean outcome.
+    """
 
     imputations: tuple[Any, ...] = field(kw_only=True)
     statistic: float = field(kw_only=True)  # of the test that all arms are equal
@@ -256,7 +282,7 @@ class PooledArmEffects(Family, _OverDesigns):
     _complete_df: float | None = field(kw_only=True)
 
     def contrast(self, level: Hashable, against: Hashable) -> PooledEffect:
-        """The effect of any level against any other."""
+        """The pooled effect of any level against any other; see `ArmEffects.contrast`."""
         copies = [copy.contrast(level, against) for copy in self.imputations]
         return _pooled(copies, self._complete_df)  # type: ignore[no-any-return]
 
@@ -269,6 +295,7 @@ class PooledArmEffects(Family, _OverDesigns):
         return facts | {"effects": effects, "statistic": self.statistic, "p_value": self.p_value}
 
     def summary(self) -> Text:
+        """The effects, the arms' means and how they were made, as printing shows them."""
         return arms_summary(Table.__repr__(self), repr(self.means()), self.to_dict())
 
     def __repr__(self) -> str:
@@ -333,7 +360,13 @@ def _pooled_family(copies: Sequence[Family], complete_df: float | None) -> Famil
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PooledOutcomeEffects(OutcomeEffects):
-    """The effect on each of several outcomes, over several imputations. Index it by an outcome."""
+    """The effect on each of several outcomes, over several imputations. Index it by an outcome.
+
+    Attributes
+    ----------
+    imputations : tuple
+        Each imputed table's own `OutcomeEffects`.
+    """
 
     imputations: tuple[Any, ...] = field(kw_only=True)
 

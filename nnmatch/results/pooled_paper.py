@@ -33,7 +33,7 @@ class PooledPaper:
         raise NotImplementedError
 
     def table_one(self, extra: Any = None, labels: Any = None, **options: Any) -> TableOne:
-        """As `Design.table_one`, with each figure's mean over the imputations."""
+        """As in `Design.table_one`, with each figure's mean over the imputations."""
         designs = [copy.design for copy in self.imputations]
         tables = [design.table_one(extra, labels, **options) for design in designs]
         notes, names = [f"Figures are means over {len(tables)} imputations."], tables[0]._labels
@@ -44,7 +44,7 @@ class PooledPaper:
         return mean_table(tables, " ".join(notes))
 
     def flow(self) -> Flow:
-        """As `Design.flow`. If the imputations lose different rows, it is that of the first."""
+        """As in `Design.flow`. If the imputations lose different rows, it is that of the first."""
         first, *others = (flow(copy.design) for copy in self.imputations)
         if all(other.steps == first.steps for other in others):
             return first
@@ -56,7 +56,7 @@ class PooledPaper:
         return replace(first, notes=(*first.notes, note))
 
     def risks(self) -> Risks:
-        """As `Effect.risks`, with each figure pooled by Rubin's rules."""
+        """As in `Effect.risks`, with each figure pooled by Rubin's rules."""
         copies = [(effect.design, effect._analysis) for effect in self._leading]
         return risks(copies, self._contrasts, self._combined)
 

@@ -30,13 +30,38 @@ from nnmatch.support.choices import number_between
 from nnmatch.support.runtime import shows_progress
 from nnmatch.support.spelling import some
 
+STRENGTH, WORST_RHO, ALPHA = 0.03, 1.0, 0.05  # the defaults, which a report uses too
 _GRID = 60
 _GAMMAS = (1.0, 1.1, 1.25, 1.5, 2.0, 3.0, 5.0)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Sensitivity(Table):
-    """A row per confounder: the one asked about, then one as strong as each benchmark."""
+    """What an unmeasured confounder could do to an effect.
+
+    There is a row for the confounder that was asked about, then for one as strong as each
+    benchmark. `low` and `high` bound the effect, and `conf_low` and `conf_high` add sampling error.
+
+    Attributes
+    ----------
+    bounds : (float, float)
+        `low` and `high` for the confounder that was asked about.
+    robustness_value : float
+        The least `cf_y` and `cf_d`, if they are equal, at which the effect could be nothing.
+    robustness_value_limit : float
+        The same for its one-sided confidence limit.
+    e_value : float
+        The least risk ratio, with both the treatment and the outcome, by which a confounder could
+        explain the estimate away.
+    e_value_limit : float
+        The same for the end of the 95% interval that is nearest no effect.
+    gamma : float or None
+        After 1:1 matching, the factor by which the odds of treatment must differ within a pair for
+        the one-sided p-value to reach `alpha`. It is None for other designs, and with survey
+        weights, clusters or missing outcomes.
+    rosenbaum : Table or None
+        With `gamma`: Rosenbaum's bounds, the least and the largest p-value at each such factor.
+    """
 
     e_value: float = field(kw_only=True)
     e_value_limit: float = field(kw_only=True)  # for the 95% interval's end nearest no effect
@@ -50,7 +75,7 @@ class Sensitivity(Table):
     gamma: float | None = field(kw_only=True, default=None)
 
     def plot(self, ax: Any = None) -> Any:
-        """Contours of the bound nearest no effect, over the confounder's two strengths."""
+        """Draw contours of the bound nearest no effect over `cf_d` and `cf_y`; return the axes."""
         effect, points = self._model.effect, self._labelled(self._frame[["cf_d", "cf_y"]])
         top = min(1.5 * max(self.robustness_value, points.to_numpy().max(), 0.03), 0.95)
         shares, side = np.linspace(0, top, _GRID), int(effect.center < 0)
@@ -69,11 +94,11 @@ def sensitivity(
     plan: Plan,
     analysis: Analysis,
     contrast: Contrast,
-    cf_y: float = 0.03,
-    cf_d: float = 0.03,
-    rho: float = 1.0,
+    cf_y: float = STRENGTH,
+    cf_d: float = STRENGTH,
+    rho: float = WORST_RHO,
     benchmarks: Any = None,
-    alpha: float = 0.05,
+    alpha: float = ALPHA,
 ) -> Sensitivity:
     plan.study.rows.require_memory("sensitivity()")
     for name, share in (("cf_y", cf_y), ("cf_d", cf_d)):

@@ -31,10 +31,15 @@ class Whole(NamedTuple):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Subgroups(Family):
-    """A row per level. Indexing by a level gives its whole effect, with its own balance.
+    """The effect in each level of a column. Index it by a level for that level's whole effect.
 
     `share` is the level's part of the population that the overall effect is about. A level that
     cannot be estimated has its reason in `error`.
+
+    Attributes
+    ----------
+    statistic, p_value : float
+        Wald's test that all the levels share one effect.
     """
 
     statistic: float = field(kw_only=True)  # Wald's chi-squared for equal effects
@@ -128,7 +133,7 @@ class SubgroupTable(Family):
         return tuple(note for own in self._by_column.values() for note in own._findings)
 
     def plot(self, ax: Any = None) -> Any:
-        """A forest plot, with the counts and each column's test."""
+        """Draw a forest plot, with the counts and each column's test, and return the axes."""
         return subgroup_forest(self._frame, self._names(), scale=self._scale, ax=ax)
 
     def _pooled(self, plain: Family, copies: Sequence["SubgroupTable"], pool: Any) -> Family:

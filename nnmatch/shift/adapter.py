@@ -79,19 +79,27 @@ class ShiftAdapter(TableEstimator, ABC):
         ----------
         X, y
             The labelled rows: a table or an array, and one outcome a row.
-        sample_weight : array of shape (n,), optional
+        sample_weight : array
             Multiplies the ratio, which is estimated without it.
-        X_target : table or array, optional
-            Unlabelled target rows.
-        X_source : table or array, optional
+        X_target : table or array
+            Unlabelled target rows, which are needed if the ratio is to be estimated. Wrap them in
+            `Unsplit` for cross-validation.
+        X_source : table or array
             Unlabelled source rows on which to estimate the ratio in place of X.
         **fit_params
             For the estimator's own `fit`. Rows to stop early on are prepared as X is.
+
+        Returns
+        -------
+        self
+            Ready to predict.
 
         Raises
         ------
         OverlapError
             If much of `X_target` has no comparable rows in X.
+        ValueError
+            If `X_target` is needed and absent, or the estimator takes no weights.
         """
         self.__dict__.pop("estimator_", None)
         runtime = Runtime(self.n_jobs, self.random_state, self.progress)
@@ -143,10 +151,12 @@ class ShiftAdapter(TableEstimator, ABC):
         return self
 
     def predict(self, X: Any) -> Any:
+        """The fitted estimator's prediction for each row of `X`."""
         features = self._features(X)
         return self.estimator_.predict(features)
 
     def set_params(self, **params: Any) -> Self:
+        """Set options as in scikit-learn. Those of a ratio that is fitted already are refused."""
         nested = [name for name in params if name.startswith("density_ratio__")]
         if nested and is_known(params.get("density_ratio", self.density_ratio)):
             raise ValueError(

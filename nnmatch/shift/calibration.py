@@ -75,7 +75,13 @@ class _Cells:
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class Calibration(Table):
-    """A row for each margin: its value in the `sample`, the `population` and when `weighted`."""
+    """A row for each margin: its value in the `sample`, the `population` and when `weighted`.
+
+    Attributes
+    ----------
+    effective_sample_size : float
+        The number of equally weighted rows that would be as precise.
+    """
 
     effective_sample_size: float
     _data: pd.DataFrame
@@ -86,7 +92,7 @@ class Calibration(Table):
 
     @property
     def weights(self) -> pd.Series:
-        """On the table's index."""
+        """Each row's weight, on the table's index."""
         return pd.Series(self._weights, self._data.index, name="weight", copy=True)
 
     def to_dict(self) -> dict[str, Any]:
@@ -102,7 +108,22 @@ class Calibration(Table):
     def mean(self, outcome: Hashable, *, missing: str = "raise") -> Quantity:
         """A column's mean in the population, with a standard error that allows for the margins.
 
-        With missing="drop" it is the mean among those who would have answered.
+        Parameters
+        ----------
+        outcome : column name
+            A number, or a 0/1 column for a share.
+        missing : "raise" or "drop"
+            With "drop" it is the mean among those who would have answered.
+
+        Returns
+        -------
+        Quantity
+            With `estimate`, `std_error` and `conf_int()`.
+
+        Raises
+        ------
+        ValueError
+            If the column is not numeric, or has gaps that are not to be dropped.
         """
         require_columns(self._data.columns, "outcome", [outcome])
         values = measurements(Field(self._data[outcome]), "outcome")
@@ -150,24 +171,27 @@ def calibrate(
     cluster: Any = None,
     n_jobs: int | None = None,
 ) -> Calibration:
-    """The weights nearest the starting ones, in entropy, that reproduce a population's margins.
+    """Weight a sample so that it reproduces a population's published shares and means.
 
-    With shares alone this is raking.
+    Of all such weights, these are the nearest to the starting ones, in entropy. With shares alone
+    this is raking.
 
     Parameters
     ----------
-    data : table
+    data : pandas, Polars or PyArrow table
+        The sample, one row for each unit.
     margins : dict
         For each column its mean, or a dict from each level to its share, percentage or count. A
         tuple of columns takes tuples of levels. The level None stands for a missing value.
-    sample_weight : column name or array, optional
+    sample_weight : column name or array
         The starting weights, such as a survey's design weights. Equal by default.
-    bounds : (float, float), optional
+    bounds : (float, float)
         The least and the greatest multiple of its starting weight that a row may get, once the
         starting weights are scaled to the final total.
-    cluster : column name or list of them, optional
+    cluster : column name or list of them
         The primary sampling units, for the standard errors of means.
-    n_jobs : int, optional
+    n_jobs : int
+        The number of threads; all usable cores by default.
 
     Returns
     -------
@@ -179,11 +203,20 @@ def calibrate(
     ------
     FitError
         If no weights meet the margins. It names those at fault.
+    ValueError
+        If the margins do not fit the table's columns and levels.
+
+    References
+    ----------
+    Deville, J.-C. and Särndal, C.-E. (1992). Calibration estimators in survey sampling. Journal
+    of the American Statistical Association 87, 376-382.
 
     Examples
     --------
+    >>> import nnmatch
+    >>> import pandas as pd
     >>> panel = pd.DataFrame({"sex": ["f", "m", "m", "m"], "votes": [1, 0, 1, 1]})
-    >>> calibrate(panel, {"sex": {"f": 0.5, "m": 0.5}}).weights.round(2).tolist()
+    >>> nnmatch.calibrate(panel, {"sex": {"f": 0.5, "m": 0.5}}).weights.round(2).tolist()
     [2.0, 0.67, 0.67, 0.67]
     """
     table, limits, runtime = snapshot(data), _read_bounds(bounds), Runtime(n_jobs)

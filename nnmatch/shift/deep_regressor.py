@@ -29,21 +29,31 @@ class DeepReLURegressor(RegressorMixin, TableEstimator):  # type: ignore[misc]
     Parameters
     ----------
     hidden_layer_sizes : "auto" or tuple of int
-        "auto" makes width times depth 48 (n / Lambda)^(d / (2d + 4 beta)), up to three layers of
-        128, where Lambda is the largest sample weight over the mean one.
+        The width of each hidden layer. For n rows and d columns, "auto" makes width times depth
+        48 (n / Lambda)^(d / (2d + 4 beta)), up to three layers of 128, where Lambda is the largest
+        sample weight over the mean one.
     smoothness : float
-        beta, the assumed Hölder exponent of the regression function. Only for "auto".
+        beta: roughly, how many derivatives the regression function is assumed to have (its Hölder
+        exponent). A larger one gives a smaller network. It is only for "auto".
     random_state, n_jobs, progress
-        As for `DeepDensityRatio`.
+        As in `DeepDensityRatio`.
 
     Attributes
     ----------
     hidden_layer_sizes_ : tuple of int
+        The widths that were used.
+
+    References
+    ----------
+    On convergence rates of deep nonparametric regression under covariate shift, an anonymous
+    manuscript.
 
     Examples
     --------
+    >>> import nnmatch
+    >>> import numpy as np
     >>> X = np.linspace(-1, 1, 200)[:, None]
-    >>> DeepReLURegressor().fit(X, abs(X[:, 0])).predict([[-0.5]]).round(1)
+    >>> nnmatch.DeepReLURegressor().fit(X, abs(X[:, 0])).predict([[-0.5]]).round(1)
     array([0.5])
     """
 
@@ -65,7 +75,25 @@ class DeepReLURegressor(RegressorMixin, TableEstimator):  # type: ignore[misc]
         self.progress = progress
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Only the relative size of the weights matters."""
+        """Train the networks.
+
+        Parameters
+        ----------
+        X, y
+            A table or an array, and one number a row.
+        sample_weight : array
+            One for each row. Only their relative size matters.
+
+        Returns
+        -------
+        self
+            Ready to predict.
+
+        Raises
+        ------
+        ValueError
+            If `y` has gaps, a weight is negative, or fewer than two rows have any weight.
+        """
         self._runtime = runtime = Runtime(self.n_jobs, self.random_state, self.progress)
         X, outcome = self._read_training(X, y)
         given = np.ones(len(X)) if sample_weight is None else sample_weight
@@ -100,6 +128,7 @@ class DeepReLURegressor(RegressorMixin, TableEstimator):  # type: ignore[misc]
         return self
 
     def predict(self, X: Any) -> Floats:
+        """The networks' mean prediction for each row of `X`."""
         frame = as_features(self._read_new(X), "X")
         inputs = self._inputs(self._coding.encode(frame))
         output = self._networks.predict(inputs, self._runtime)

@@ -21,23 +21,25 @@ from nnmatch.support.spelling import option, setting
 
 
 class CovariateShiftRegressor(RegressorMixin, ShiftAdapter):  # type: ignore[misc]
-    """A regressor fitted with importance weights: target density over source density.
+    """A regressor that learns from one population (the source) to predict in another (the target).
 
-    It minimises the sum of r(X_i) loss(f(X_i), y_i), where r is 1 (the unweighted estimator), a
-    known function (the reweighted one) or estimated from unlabelled rows (the pre-trained one).
+    Each training row is weighted by the density ratio: how many times more common rows like it are
+    in the target. The ratio can be estimated from unlabelled target rows, or be a known function.
+    The outcome must depend on the columns in the same way in both populations.
 
     Parameters
     ----------
-    estimator : regressor, optional
+    estimator : regressor
         One that takes `sample_weight`, or a Pipeline that ends in one. `DeepReLURegressor` by
         default. A Pipeline gets the table as it is, and boosted trees get it with labels as
         categories and dates as days. Any other learner gets named numbers.
-    density_ratio : {"auto", "matching", "deep"}, ratio estimator, function or None
+    density_ratio : "auto", "matching", "deep", ratio estimator, function or None
+        The names stand for `AutoDensityRatio`, `MatchingDensityRatio` and `DeepDensityRatio`.
         A function, or an estimator that is fitted already, is given X before the preprocessor,
         and stays fitted through `clone`. None gives no weights.
-    preprocessor : transformer, optional
+    preprocessor : transformer
         Fitted on X, and applied to every sample before the ratio is estimated.
-    covariates : list of column names, optional
+    covariates : list of column names
         The columns that the ratio and the coverage check see; all by default. The estimator sees
         all of them either way.
     clip : "auto", float, "cv" or None
@@ -56,19 +58,27 @@ class CovariateShiftRegressor(RegressorMixin, ShiftAdapter):  # type: ignore[mis
     ----------
     estimator_, preprocessor_, density_ratio_
         The fitted parts.
-    weights_ : ndarray of shape (n,)
+    weights_ : ndarray
         The weights of the fit: the tempered ratio, whose mean is 1, times any `sample_weight`.
     effective_sample_size_ : float
+        The number of equally weighted rows that would be as informative.
     clip_, exponent_
         The values used.
     cv_results_ : DataFrame or None
-        The risk of each clip and exponent that was tried.
+        The held-out error of each clip and exponent that was tried.
+
+    References
+    ----------
+    On convergence rates of deep nonparametric regression under covariate shift, an anonymous
+    manuscript.
 
     Examples
     --------
+    >>> import nnmatch
+    >>> import numpy as np
     >>> from sklearn.linear_model import LinearRegression
     >>> X = np.linspace(-1, 1, 201)[:, None]
-    >>> model = CovariateShiftRegressor(LinearRegression(), density_ratio="matching")
+    >>> model = nnmatch.CovariateShiftRegressor(LinearRegression(), density_ratio="matching")
     >>> model.fit(X, abs(X[:, 0]), X_target=X[130:]).estimator_.coef_.round(1)
     array([1.])
     """
@@ -79,6 +89,13 @@ class CovariateShiftRegressor(RegressorMixin, ShiftAdapter):  # type: ignore[mis
         They are weighted conformal intervals, from ten-fold held-out errors under the untempered
         ratio. The first call fits those folds.
 
+        Parameters
+        ----------
+        X : table or array
+            The rows to predict.
+        alpha : float
+            The share of outcomes that may fall outside; 0.1 gives 90% intervals.
+
         Returns
         -------
         ndarray of shape (rows, 2)
@@ -87,7 +104,8 @@ class CovariateShiftRegressor(RegressorMixin, ShiftAdapter):  # type: ignore[mis
 
         References
         ----------
-        Tibshirani, Barber, Candès and Ramdas (2019), Conformal prediction under covariate shift.
+        Tibshirani, R. J., Barber, R. F., Candès, E. J. and Ramdas, A. (2019). Conformal prediction
+        under covariate shift. Advances in Neural Information Processing Systems 32.
         """
         alpha = number_between("alpha", alpha, 0, 1)
         predictions = np.ravel(self.predict(X))
@@ -128,27 +146,33 @@ def _learner_has(method: str) -> Callable[[Any], bool]:
 
 
 class CovariateShiftClassifier(ClassifierMixin, ShiftAdapter):  # type: ignore[misc]
-    """A classifier fitted with importance weights: target density over source density.
+    """A classifier that learns from one population to predict in another.
 
-    The parameters and attributes are those of `CovariateShiftRegressor`, with these differences.
+    It works as `CovariateShiftRegressor` does, and has the same attributes and `classes_`.
 
     Parameters
     ----------
-    estimator : classifier, optional
-        scikit-learn's `HistGradientBoostingClassifier` by default.
+    estimator : classifier
+        One that takes `sample_weight`; scikit-learn's `HistGradientBoostingClassifier` by default.
     clip, exponent
-        Held-out error is the Brier score, or the error rate if there are no probabilities.
+        As in `CovariateShiftRegressor`. Held-out error is the Brier score, or the error rate if
+        there are no probabilities.
+    density_ratio, preprocessor, covariates, check_overlap, random_state, n_jobs, progress
+        As in `CovariateShiftRegressor`.
 
     Attributes
     ----------
     classes_ : ndarray
+        The labels of the outcome, in the order of the columns of `predict_proba`.
 
     Examples
     --------
+    >>> import nnmatch
+    >>> import numpy as np
     >>> from sklearn.linear_model import LogisticRegression
     >>> X = np.linspace(-2, 2, 201)[:, None]
     >>> y = np.where(abs(X[:, 0]) > 1, "outer", "inner")
-    >>> model = CovariateShiftClassifier(LogisticRegression(), density_ratio="matching")
+    >>> model = nnmatch.CovariateShiftClassifier(LogisticRegression(), density_ratio="matching")
     >>> model.fit(X, y, X_target=X[110:]).predict([[0.5], [1.5]]).tolist()
     ['inner', 'outer']
     """
@@ -161,6 +185,7 @@ class CovariateShiftClassifier(ClassifierMixin, ShiftAdapter):  # type: ignore[m
 
     @available_if(_learner_has("decision_function"))  # type: ignore[untyped-decorator]
     def decision_function(self, X: Any) -> Any:
+        """The fitted estimator's scores for each row of `X`, if it has such a method."""
         features = self._features(X)
         return self.estimator_.decision_function(features)
 

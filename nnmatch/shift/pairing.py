@@ -41,7 +41,15 @@ _IN_THE_TARGET = Estimand("target mean", population=1, arms=(0,))
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TargetMean(Inference):
-    """A mean over the target, with `estimate`, `std_error` and `conf_int()`."""
+    """A mean over the target, with `estimate`, `std_error` and `conf_int()`.
+
+    Attributes
+    ----------
+    n_matches : int
+        The number of source rows that each target row was matched to.
+    outcome_model : str
+        The model that was fitted, in words.
+    """
 
     _mean: Estimate
     n_matches: int
@@ -72,10 +80,12 @@ class TargetMean(Inference):
         }
 
     def to_frame(self) -> pd.DataFrame:
+        """One row, with the estimate, its standard error and its 95% limits."""
         frame = pd.DataFrame([self._estimate.row()], pd.Index([self._outcome], name="outcome"))
         return frame.drop(columns="p_value")
 
     def summary(self) -> Text:
+        """The estimate and how it was made, in the words that printing shows."""
         lines = estimate_lines(estimate_facts(self._estimate))
         lines |= {
             "Method": f"nearest-neighbour matching, M = {self.n_matches}",

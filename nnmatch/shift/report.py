@@ -38,6 +38,17 @@ class ShiftReport(Table):
     shuffled among the rows of both tables, as a fraction of the sum over columns.
     `kl_before` and `kl_after` are the divergence of the column's own distribution (in ten bins,
     or by level, less what chance would give) from the source's, before and after weighting.
+
+    Attributes
+    ----------
+    method : str
+        "deep", "matching", "none", or the name of your own ratio.
+    kl_divergence : float
+        The size of the shift, as the Kullback-Leibler divergence in nats. It is 0 for no shift.
+    effective_sample_size : float
+        The number of equally weighted source rows that would be as precise.
+    uncovered_share : float
+        The share of the target's rows that have no comparable source rows.
     """
 
     method: str  # "deep", "matching", "none", or the name of the user's ratio
@@ -55,7 +66,20 @@ class ShiftReport(Table):
         return self._weights.copy()
 
     def plot(self, ax: Any = None, *, kind: str = "share") -> Any:
-        """Each column's "share" of the shift, or its "balance" before and after weighting."""
+        """Draw a row for each column.
+
+        Parameters
+        ----------
+        ax : Matplotlib axes
+            Where to draw; a new figure by default.
+        kind : "share" or "balance"
+            Each column's share of the shift, or its divergence before and after weighting.
+
+        Returns
+        -------
+        Axes
+            The Matplotlib axes that were drawn on.
+        """
         if choose("kind", kind, ("share", "balance")) == "share":
             return plot_shares(self._frame, self.kl_divergence, ax)
         return plot_divergences(self._frame, ax)
@@ -83,18 +107,36 @@ def shift_report(
     ----------
     source, target : tables or arrays
         With the same columns, in any order if both are tables.
-    density_ratio : {"auto", "matching", "deep"}, ratio estimator or function
-    sample_weight, target_weight : column name or array, optional
+    density_ratio : "auto", "matching", "deep", ratio estimator or function
+        How the weights are found, as in `CovariateShiftRegressor`.
+    sample_weight, target_weight : column name or array
         The survey weights of each table. A column of weights is not compared. The report's
         `weights` are then the source's own times the ratio.
-    check_overlap : bool, optional
+    check_overlap : bool
         A target that the source does not cover is noted in the report, and reading its `weights`
         raises `OverlapError`. With True the call itself raises, and with False nothing does.
+    random_state, n_jobs, progress
+        As in `DeepDensityRatio`.
+
+    Returns
+    -------
+    ShiftReport
+        A row for each column, with the source's `weights`.
+
+    Raises
+    ------
+    OverlapError
+        If `check_overlap` is True and much of the target has no comparable source rows.
+    ValueError
+        If the tables' columns differ, or the weights are unusable.
 
     Examples
     --------
+    >>> import nnmatch
+    >>> import numpy as np
     >>> source, target = np.random.default_rng(0).normal(size=(2, 500, 3))
-    >>> int(shift_report(source, target + [0, 1, 0]).to_frame().index[0])
+    >>> shift = nnmatch.shift_report(source, target + [0, 1, 0])
+    >>> int(shift.to_frame().index[0])  # the column that moved
     1
     """
     runtime = Runtime(n_jobs, random_state, progress)

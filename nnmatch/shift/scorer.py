@@ -37,12 +37,15 @@ class ImportanceWeightedScorer:
     ------
     OverlapError
         In those two cases. No weighted score of source rows describes the target then.
+    ValueError
+        If the ratio is not fitted, or the score is unknown.
 
     Examples
     --------
+    >>> import nnmatch
     >>> from sklearn.dummy import DummyRegressor
     >>> zero = DummyRegressor(strategy="constant", constant=0).fit([[0]], [0])
-    >>> ImportanceWeightedScorer(lambda X: [3, 1])(zero, [[0], [1]], [0, 2])
+    >>> nnmatch.ImportanceWeightedScorer(lambda X: [3, 1])(zero, [[0], [1]], [0, 2])
     -1.0
     """
 

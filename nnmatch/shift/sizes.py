@@ -26,22 +26,41 @@ def unlabelled_rows_needed(
 ) -> int:
     """Unlabelled rows, of each sample, with which an estimated ratio is as good as the true one.
 
-    Theorem 3.13 gives m = (n / Lambda)^(2 beta (d + 2 alpha) / ((d + 2 beta) alpha)), up to a
-    constant that it does not state and that is 1 here. Read it as a rate: it is a sufficient
-    number in the worst case, and far fewer rows often do.
+    The number is (n / Lambda)^(2 beta (d + 2 alpha) / ((d + 2 beta) alpha)), up to a constant that
+    the theory does not state and that is 1 here. Read it as a rate: it is a sufficient number in
+    the worst case, and far fewer rows often do.
 
     Parameters
     ----------
-    n_labelled, n_features : int
-        n and d.
+    n_labelled : int
+        n, the number of labelled source rows.
+    n_features : int
+        d, the number of columns.
     max_ratio : float
         Lambda, the largest density ratio.
     smoothness, ratio_smoothness : float
-        beta and alpha, the Hölder exponents of the regression function and of the log ratio.
+        beta and alpha: roughly, how many derivatives the regression function and the log ratio
+        have (their Hölder exponents).
+
+    Returns
+    -------
+    int
+        The number of rows.
+
+    Raises
+    ------
+    ValueError
+        If an argument is out of range, or the answer would be above 1e300.
+
+    References
+    ----------
+    On convergence rates of deep nonparametric regression under covariate shift, an anonymous
+    manuscript. See Theorem 3.13.
 
     Examples
     --------
-    >>> unlabelled_rows_needed(1000, 3, max_ratio=10)
+    >>> import nnmatch
+    >>> nnmatch.unlabelled_rows_needed(1000, 3, max_ratio=10)
     10000
     """
     n, d = whole_number("n_labelled", n_labelled, 1), whole_number("n_features", n_features, 1)

@@ -40,18 +40,27 @@ def target_mean(
     random_state: int | None = 0,
     progress: bool = True,
 ) -> TargetMean:
-    """The bias-corrected mean of the source's outcome over the target's covariates.
+    """Estimate an outcome's mean in a population where it was not measured.
+
+    Each target row is matched to source rows like it, and a model of the outcome corrects for the
+    differences that remain. The outcome must depend on the covariates in the same way in both.
 
     Parameters
     ----------
     source, target : tables
         Both hold the covariates, and the source holds the outcome.
-    sample_weight, target_weight : column name or array, optional
+    outcome : column name
+        A number or a 0/1 column, without gaps.
+    covariates : list of column names
+        Those that predict the outcome and may differ between the two populations.
+    sample_weight, target_weight : column name or array
         The survey weights of the source and of the target.
-    cluster : column name or list of them, optional
+    cluster : column name or list of them
         Rows that depend on each other. A target without these columns has independent rows.
-    outcome, covariates, categorical, n_matches, metric, outcome_model, check_overlap
-        As for `estimate_effect`; and so are `n_jobs`, `random_state` and `progress`.
+    categorical, n_matches, metric, check_overlap, n_jobs, random_state, progress
+        As in `match`.
+    outcome_model
+        As in `Design.estimate_effect`.
 
     Returns
     -------
@@ -62,13 +71,22 @@ def target_mean(
     ------
     OverlapError
         If much of the target has no comparable source rows.
+    ValueError
+        If a column is absent, or the outcome has gaps.
+
+    References
+    ----------
+    Lin, Z., Ding, P. and Han, F. (2023). Estimation based on nearest neighbor matching: from
+    density ratio to average treatment effect. Econometrica 91, 2187-2217.
 
     Examples
     --------
+    >>> import nnmatch
+    >>> import numpy as np
     >>> import pandas as pd
     >>> source = pd.DataFrame({"x": np.arange(100) % 10}).assign(y=lambda t: t["x"] ** 2)
     >>> target = pd.DataFrame({"x": [2, 4, 6, 8] * 5, "w": [0, 0, 1, 1] * 5})
-    >>> mean = target_mean(source, target, outcome="y", covariates=["x"], target_weight="w")
+    >>> mean = nnmatch.target_mean(source, target, outcome="y", covariates=["x"], target_weight="w")
     >>> round(mean.estimate, 1)
     50.0
     """

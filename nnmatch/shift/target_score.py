@@ -47,27 +47,30 @@ def target_score(
     random_state: int | None = 0,
     progress: bool = True,
 ) -> TargetMean:
-    """A fitted model's mean loss in the target, by `target_mean` of its losses in the source.
+    """Estimate a fitted model's mean loss in a population where there are no labels.
+
+    This is `target_mean`, with the model's loss on each source row as the outcome.
 
     Parameters
     ----------
     model : fitted regressor or classifier
+        It needs `predict`, or `predict_proba` for "log_loss" and "brier".
     X, y
         Labelled source rows that the model was *not* fitted on. Its training rows would flatter it.
     X_target : table or array
         Unlabelled target rows, with the same columns.
-    loss : {"squared_error", "absolute_error", "log_loss", "brier", "zero_one"} or function
+    loss : "squared_error", "absolute_error", "log_loss", "brier", "zero_one" or function
         A function takes y and the model's predictions, and returns a loss for each row. With two
         classes "brier" is the squared error of one's probability; with more, the sum over classes.
-    covariates : list of column names, optional
+    covariates : list of column names
         The columns on which the samples are compared; by default, the model's features.
-    sample_weight, target_weight : array or column name, optional
+    sample_weight, target_weight : array or column name
         The survey weights of the source and of the target.
-    cluster : array or column name, optional
+    cluster : array or column name
         An array labels the rows of X, and leaves the target's independent. A column that is named
         here or as a weight is kept from the model, unless the model was fitted on it.
     n_matches, metric, outcome_model, check_overlap, n_jobs, random_state, progress
-        As for `target_mean`.
+        As in `target_mean`.
 
     Returns
     -------
@@ -78,13 +81,18 @@ def target_score(
     ------
     OverlapError
         If much of the target has no comparable source rows.
+    ValueError
+        If the loss does not suit the model, or `y` has gaps.
 
     Examples
     --------
+    >>> import nnmatch
+    >>> import numpy as np
     >>> from sklearn.dummy import DummyRegressor
     >>> zero = DummyRegressor(strategy="constant", constant=0).fit([[0]], [0])
     >>> X = np.arange(100)[:, None] % 10
-    >>> round(target_score(zero, X, X[:, 0], X[X[:, 0] > 6], loss="absolute_error").estimate, 6)
+    >>> score = nnmatch.target_score(zero, X, X[:, 0], X[X[:, 0] > 6], loss="absolute_error")
+    >>> round(score.estimate, 6)
     8.0
     """
     runtime = Runtime.of(n_jobs, random_state, progress)

@@ -24,7 +24,24 @@ class Unsplit:
     """Unlabelled rows that cross-validation passes whole to every fold.
 
     scikit-learn slices any argument of `fit` that has as many rows as X. This wrapper has no
-    length, so it is left alone: ``search.fit(X, y, X_target=Unsplit(X_target))``.
+    length, so it is left alone.
+
+    Parameters
+    ----------
+    rows : table or array
+        What you would pass as `X_target` or `X_source`.
+
+    Examples
+    --------
+    >>> import nnmatch
+    >>> import numpy as np
+    >>> from sklearn.linear_model import Ridge
+    >>> from sklearn.model_selection import GridSearchCV
+    >>> X, X_target = np.random.default_rng(0).normal(size=(2, 200, 1))
+    >>> model = nnmatch.CovariateShiftRegressor(Ridge(), density_ratio="matching")
+    >>> search = GridSearchCV(model, {"estimator__alpha": [1, 1000]}, cv=2)
+    >>> search.fit(X, 2 * X[:, 0], X_target=nnmatch.Unsplit(X_target)).best_params_
+    {'estimator__alpha': 1}
     """
 
     rows: Any

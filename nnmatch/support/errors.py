@@ -9,15 +9,19 @@ _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 class OverlapError(ValueError):
-    """Much of the target population has no comparable rows to learn from."""
+    """Much of the target population has no comparable rows to learn from.
+
+    An estimate would be extrapolation. Ask about another `estimand`, `trim` the population, or pass
+    ``check_overlap=False`` if you trust the outcome model that far.
+    """
 
 
 class FitError(ValueError):
-    """Weights do not exist for these data: separation, or balance that cannot be reached."""
+    """No weights exist: the covariates determine the treatment, or balance cannot be reached."""
 
 
 class NnmatchWarning(UserWarning):
-    """The base of this package's warnings."""
+    """The base of this package's warnings, by which one filter can catch them all."""
 
 
 class OverlapWarning(NnmatchWarning):
