@@ -14,6 +14,7 @@ exclude_docs: |
   !/assets/
   !/docs/
   !/data/
+  /docs/*.py
   /data/*.csv
   !/vignettes/
   __pycache__/
@@ -21,7 +22,7 @@ exclude_docs: |
 theme:
   name: readthedocs
   highlightjs: false
-  navigation_depth: 2
+  navigation_depth: 3
 
 extra_css: [docs/manual.css]
 
@@ -34,13 +35,16 @@ plugins:
           options:
             docstring_style: numpy
             docstring_options: { warn_unknown_params: false, warn_missing_types: false }
+            extensions: [docs/reference_extension.py]
             heading_level: 3
+            line_length: 100
             members_order: source
             separate_signature: true
+            show_bases: false
             show_root_full_path: false
             show_root_heading: true
             show_source: false
-            filters: ["!^_", "!^of$"]
+            filters: ["!^_", "!^(of|grid|set_params)$"]
 
 markdown_extensions: [pymdownx.highlight, pymdownx.superfences, tables, toc]
 
