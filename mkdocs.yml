@@ -37,10 +37,11 @@ plugins:
             docstring_options: { warn_unknown_params: false, warn_missing_types: false }
             extensions: [docs/reference_extension.py]
             heading_level: 3
-            line_length: 100
+            line_length: 1000  # signatures are wrapped by manual.css
             members_order: source
             separate_signature: true
             show_bases: false
+            show_labels: false
             show_root_full_path: false
             show_root_heading: true
             show_source: false

@@ -4,12 +4,15 @@ import inspect
 import re
 from collections.abc import Iterator
 from itertools import groupby
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
 import griffe
 
-_REFERRAL = re.compile(r"\b((?:[Aa]s in|[Ss]ee) )`((?:nnmatch\.)?([\w.]+))`")
+_PAGE = Path(__file__).with_name("reference.md").read_text("utf-8")
+_PATHS = {name: path for path, name in re.findall(r"^::: (\S+\.(\w+))$", _PAGE, re.MULTILINE)}
+_NAME = re.compile(r"(\b[Aa]s in |\b[Ss]ee )?(?<!`)`([\w.]+)`")
 
 
 class AsTyped(griffe.Extension):
@@ -19,7 +22,7 @@ class AsTyped(griffe.Extension):
                 _show_values(member)
         for member in _members(pkg):
             if member.docstring:
-                _link_referrals(member.docstring, pkg)
+                _link_names(member.docstring)
                 _keep_wording(member.docstring)
 
 
@@ -39,14 +42,17 @@ def _show_values(function: griffe.Function) -> None:
             parameter.default = repr(real[parameter.name].default)
 
 
-def _link_referrals(docstring: griffe.Docstring, package: griffe.Module) -> None:
-    def link(found: re.Match[str]) -> str:
-        words, shown, name = found.groups()
-        if name.partition(".")[0] not in package.exports:
-            return found[0]
-        return f"{words}[`{shown}`][{package.name}.{name}]"
+def _link_names(docstring: griffe.Docstring) -> None:
+    """A class is always linked; a function only after "as in" or "see", as `weight` is a column."""
 
-    docstring.value = _REFERRAL.sub(link, docstring.value)
+    def link(found: re.Match[str]) -> str:
+        referral, shown = found[1] or "", found[2]
+        name, dot, member = shown.removeprefix("nnmatch.").partition(".")
+        if name in _PATHS and (referral or name[0].isupper()):
+            return f"{referral}[`{shown}`][{_PATHS[name]}{dot}{member}]"
+        return found[0]
+
+    docstring.value = _NAME.sub(link, docstring.value)
 
 
 def _keep_wording(docstring: griffe.Docstring) -> None:

@@ -28,8 +28,8 @@ from nnmatch.support.spelling import advice
 class Balance(Table):
     """How alike the arms are, with a row for each covariate.
 
-    `to_frame()` has the arms' means and these measures. Their names end in `_before`, `_after` or,
-    for an effect, `_corrected`.
+    `to_frame()` has the arms' means and these measures. Their names end in `_before` or `_after`.
+    For an effect, the means and `smd` after the bias correction end in `_corrected`.
 
     - `smd` is the standardized difference: the gap between the means, in standard deviations.
     - `variance_ratio` is 1 when the arms are equally spread.

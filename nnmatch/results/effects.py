@@ -165,6 +165,8 @@ class OutcomeEffects(Family):
     """The effect on each of several outcomes. Index it by an outcome.
 
     With several arms the rows are labelled (outcome, arm), and an outcome gives its arms' family.
+
+    A report is about one outcome, so index the family before calling `report`.
     """
 
     _by_outcome: dict[Hashable, Any] = field(kw_only=True)

@@ -45,7 +45,7 @@ class EValues(Table):
 class EndpointEffect(Effect):
     """An `Effect` on a risk by some time, a restricted mean, a hazard or a quantile.
 
-    `by` and `over_matches` estimate the arms' curves anew. `curve` is not available.
+    `by` and `over_matches` estimate the arms' curves anew. It has no `curve`, `risks` or `report`.
     """
 
     @property
@@ -116,7 +116,7 @@ class EndpointEffect(Effect):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class EndpointArms(ArmEffects):
-    """Each arm's effect on one endpoint, against the reference."""
+    """An `ArmEffects` for a risk by some time, a restricted mean, a hazard or a quantile."""
 
     def means(self) -> Family:
         """Each arm's risk, restricted mean or quantile in the target population."""
