@@ -221,12 +221,14 @@ def test_the_command(table, curves, tmp_path, monkeypatch):
     table.to_csv("cohort.csv", index=False)
     words = (
         "survival cohort.csv --time time --event status --treatment treated --at 2,4 --by half "
-        f"--covariates {','.join(COVARIATES)} --json --curves curves.csv --plot curves.svg"
+        f"--covariates {','.join(COVARIATES)} --json --curves curves.csv --plot curves.svg "
+        "--matched rows.csv --matched-prefix m_"
     )
     facts = json.loads(CliRunner().invoke(main, words).stdout)
     assert facts["risks"][1]["estimate"] == pytest.approx(curves.risk(4).estimate)
     assert len(facts["subgroups"]) == 2
     np.testing.assert_allclose(pd.read_csv("curves.csv")["band_low"], curves.to_frame()["band_low"])
+    np.testing.assert_allclose(pd.read_csv("rows.csv")["m_weight"], curves.design.weights)
     assert "At risk" in (tmp_path / "curves.svg").read_text()
 
 

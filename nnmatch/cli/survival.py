@@ -5,6 +5,7 @@ from typing import Any
 
 from nnmatch.cli import flags
 from nnmatch.cli.loading import Options, load
+from nnmatch.cli.matched import matched_writer
 from nnmatch.cli.outputs import Outputs
 from nnmatch.cli.paper import Tables
 from nnmatch.cli.printing import records, show_json, show_text
@@ -20,7 +21,7 @@ def survival(file: Path, options: Options, call: str) -> None:
         raise ValueError(
             f"--plot {outputs.paths['plot']} must end in one of {', '.join(IMAGE_ENDINGS)}."
         )
-    make_design = design_call(options)
+    make_design, write_matched = design_call(options), matched_writer(file, options, outputs)
     loaded = load(file, options, clusters_by_id=True)
     paper = Tables.take(options, loaded.table)
     analysis = flags.take(options, flags.FOLLOW_UP + flags.CURVE_MODELS)
@@ -43,6 +44,7 @@ def survival(file: Path, options: Options, call: str) -> None:
     outputs.deliver(
         show,
         report=lambda path: curves.report(path, at=at, call=call, include=subgroups),
+        matched=lambda path: write_matched(curves.design, path),
         plot=lambda path: save_plot(curves.plot, path),
         curves=lambda path: write_table(curves.to_frame().reset_index(), path),
         **paper.writers(curves),
