@@ -42,6 +42,13 @@ def run(line, status=0):
     return result
 
 
+def effect_with(flags):
+    """`EFFECT`, with these flags in place of its own."""
+    own = {"--treatment": "d", "--outcome": "y", "--outcome-model": "linear"}
+    kept = [f"{flag} {value}" for flag, value in own.items() if flag not in flags.split()]
+    return " ".join(["effect t.csv --covariates x1,x2,x3", *kept, flags])
+
+
 def facts(line):
     return json.loads(run(f"{line} --json").stdout, parse_constant=pytest.fail)
 
@@ -99,7 +106,7 @@ def assert_reports(printed, fit):
 @pytest.mark.filterwarnings("ignore::nnmatch.NnmatchWarning")
 def test_effect_passes_each_flag_on(data, flags, options):
     chosen = {"outcome": "y", "outcome_model": "linear"} | options
-    assert_reports(facts(f"{EFFECT} {flags}"), nnmatch.estimate_effect(data, **ROLES | chosen))
+    assert_reports(facts(effect_with(flags)), nnmatch.estimate_effect(data, **ROLES | chosen))
 
 
 @pytest.mark.parametrize("scheme", ["ipw", "overlap", "survey"])
@@ -212,7 +219,7 @@ def test_reweight_refuses_a_target_that_is_not_covered(data):
 
 
 def test_weights_and_pairs_join_back(data):
-    line = f"{EFFECT} --outcome y_gaps --missing-outcome drop --n-matches 1 --skip-rows 1"
+    line = effect_with("--outcome y_gaps --missing-outcome drop --n-matches 1 --skip-rows 1")
     run(f"{line} --id key --weights w.parquet --pairs p.tsv.gz")
     fit = nnmatch.estimate_effect(
         data[1:], outcome="y_gaps", missing_outcome="drop", n_matches=1, outcome_model=None, **ROLES
@@ -290,13 +297,16 @@ def test_a_failed_write_costs_neither_the_result_nor_any_file(monkeypatch):
         ("--weights w.doc", 1, "must end in one of .csv"),
         ("--report nowhere/r.html", 1, "does not exist"),
         ("--scheduler unused --weights w.csv", 1, "--weights cannot be used with --scheduler"),
+        ("--estimand ATT --estimand=ATC", 2, "--estimand is given 2 times"),
+        ("--replace --no-replace", 2, "--replace/--no-replace is given 2 times"),
+        ("--label x1=Age --label x1=Height", 1, "lists 'x1' more than once"),
         ("--n-matches many", 2, "--n-matches"),
         ("--encoding klingon", 2, "unknown encoding"),
         ("--estimate ATT", 2, "--estimand"),
     ],
 )
 def test_a_refusal_is_one_line_in_terms_of_flags(flags, status, message):
-    result = run(f"{EFFECT} {flags}", status)
+    result = run(effect_with(flags), status)
     (line,) = result.stderr.splitlines()
     assert message in line
     assert not result.stdout
@@ -372,7 +382,7 @@ def test_scheduler_gives_the_in_memory_answer(data, scheduler, flags):
         part = part.astype({"site": "category", "code": "category"})
         part.to_parquet(f"parts/{number}.parquet", index=False)
     chosen = "--no-check-overlap --metric standardized --n-matches 2"
-    line = f"{EFFECT} {chosen} {flags}".replace("t.csv", "parts")
+    line = effect_with(f"{chosen} {flags}").replace("t.csv", "parts")
     there = facts(f"{line} --scheduler {scheduler}")
     assert intervals(there) == pytest.approx(intervals(facts(line)), rel=1e-9)
 
@@ -427,6 +437,10 @@ def test_reweight_refuses_dates_against_serial_numbers(data):
     assert "one type in both" in run("reweight s.csv u.csv --covariates x1,day", 1).stderr
 
 
+def test_outcomes_can_come_in_several_flags():
+    assert facts(f"{EFFECT} --outcome event") == facts(effect_with("--outcome y,event"))
+
+
 def test_an_id_that_repeats_is_the_cluster(data):
     plain, clustered = facts(EFFECT), facts(f"{EFFECT} --cluster school")
     result = run(f"{EFFECT} --id school --json")
@@ -459,7 +473,7 @@ def test_long_keys_are_written_exactly(data, ending, gap):
 
 def test_a_console_that_cannot_encode_a_name_still_gets_the_result(data):
     data.rename(columns={"y": "体重"}).to_csv("t.csv")
-    result = CliRunner("cp1252").invoke(main, [*EFFECT.split(), "--outcome", "体重"])
+    result = CliRunner("cp1252").invoke(main, effect_with("--outcome 体重"))
     assert result.exit_code == 0, result.output
     assert "\\u4f53\\u91cd" in result.stdout
 
@@ -486,15 +500,15 @@ def test_the_event_is_named_by_label_or_code(data, typed):
     data.assign(status=data.event + 1).to_stata(
         "t.dta", value_labels={"status": {1: "Alive", 2: "Died"}}
     )
-    line = f"{EFFECT} --outcome status --scale ratio".replace("t.csv", "t.dta")
+    line = effect_with("--outcome status --scale ratio").replace("t.csv", "t.dta")
     assert "--event" in run(line, 1).stderr
-    right = facts(f"{EFFECT} --outcome event --scale ratio")
+    right = facts(effect_with("--outcome event --scale ratio"))
     assert facts(f"{line} --event {typed}")["conf_int"] == pytest.approx(right["conf_int"])
 
 
 @pytest.mark.filterwarnings("ignore::nnmatch.NnmatchWarning")
 def test_several_arms(data):
-    line = f"{EFFECT} --treatment region --reference SOUTH"
+    line = effect_with("--treatment region --reference SOUTH")
     roles = {"outcome": "y", "treatment": "region", "covariates": X, "outcome_model": "linear"}
     fits = nnmatch.estimate_effect(data, reference="south", **roles)
     printed = facts(f"{line} --by d --weights w.csv --pairs p.csv --report r.html")
@@ -509,7 +523,7 @@ def test_several_arms(data):
 
 def test_several_outcomes(data):
     data.assign(status=data.event.map({0: "well", 1: "ill"})).to_csv("t.csv")
-    line = f"{EFFECT} --outcome y,status --event status=ill --by region"
+    line = effect_with("--outcome y,status --event status=ill --by region")
     fits = nnmatch.estimate_effect(data, outcome=["y", "event"], outcome_model="linear", **ROLES)
     printed = facts(line)
     for outcome, name in zip(printed["outcomes"], ["y", "event"], strict=True):

@@ -3,6 +3,7 @@
 import io
 import shlex
 import sys
+from collections import Counter
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,15 @@ class Command(click.Command):
         for title, group in groupby(options, lambda option: getattr(option, "section", "Help")):
             with formatter.section(title):
                 formatter.write_dl([row for o in group if (row := o.get_help_record(ctx))], 28)
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Click would keep the last of a repeated flag, and say nothing."""
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for flag, count in Counter(given).items():
+            if count > 1 and not flag.multiple:
+                name = "/".join(flag.opts + flag.secondary_opts)
+                raise click.UsageError(f"{name} is given {count} times; keep the one you mean.")
+        return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         # The library's own defaults apply to whatever was not given.

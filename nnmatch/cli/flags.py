@@ -70,8 +70,10 @@ def _items(text: str) -> list[str]:
     return [item.strip() for item in row if item.strip()]
 
 
-def _one_or_list(text: str) -> str | list[str]:
-    names = _items(text)
+def _one_or_list(texts: tuple[str, ...]) -> str | list[str] | None:
+    if not texts:
+        return None
+    names = [name for text in texts for name in _items(text)]
     return names[0] if len(names) == 1 else names
 
 
@@ -178,6 +180,7 @@ def question(*, outcome_required: bool | None) -> Group:
             "--outcome",
             "Numbers, or two values. The effect command takes several, as in cost,visits.",
             parse=_one_or_list,
+            multiple=True,
             metavar="COLUMNS",
             required=outcome_required,
         ),

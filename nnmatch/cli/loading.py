@@ -22,6 +22,7 @@ from nnmatch.files.values import level_meant
 from nnmatch.files.writing import write_weights
 from nnmatch.inputs.formulas import Formula, is_formula
 from nnmatch.inputs.rows import IDENTIFIER
+from nnmatch.inputs.tables import column_names
 from nnmatch.support.spelling import brief, some
 
 Options = dict[str, Any]
@@ -52,7 +53,9 @@ def load(file: Path, options: Options, *, clusters_by_id: bool = False) -> Loade
     tell(loaded.notes)
     resolve_values(options, loaded.table.__getitem__)
     if "labels" in options:
-        options["labels"] = dict(_label(text, loaded.table) for text in options["labels"])
+        labels = [_label(text, loaded.table) for text in options["labels"]]
+        column_names("labels", [name for name, _ in labels])  # refuses a column that repeats
+        options["labels"] = dict(labels)
     if loaded.identifiers is not None:
         # It settles ties without replacement, so that sorting the file changes no pair.
         loaded.table[IDENTIFIER] = loaded.identifiers[loaded.table.index].astype(str)
