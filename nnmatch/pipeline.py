@@ -29,6 +29,7 @@ from nnmatch.estimation.options import DEFAULT_MODEL, EffectOptions
 from nnmatch.estimation.rates import rates
 from nnmatch.estimation.scales import check_scale
 from nnmatch.estimation.small_samples import WeightSums, few_weights
+from nnmatch.estimation.survey_bias import survey_bias
 from nnmatch.estimation.survival.conditional import fit_conditional
 from nnmatch.estimation.survival.curves import Curves, check_model
 from nnmatch.estimation.survival.endpoints import Endpoint
@@ -43,6 +44,7 @@ from nnmatch.learners.index.propensity import Propensity
 from nnmatch.learners.outcome_fit import OutcomeFit
 from nnmatch.refusals import (
     check_combination,
+    refusals,
     refuse_on_cluster,
     refuse_outcome_in_design,
     refuse_wide_design,
@@ -164,7 +166,7 @@ def run(
     if isinstance(endpoint := outcomes[0], Endpoint):
         followed, curves = follow(whole, options, endpoint.roles, effect, ready, shared)
         return [(followed, endpoint.analyse(curves))]
-    effect = for_scheme(effect, options)
+    effect = _with_covariates(for_scheme(effect, options), whole.roles)
     check_combination(whole.roles, options, effect, len(whole.sample.arms))
     refuse_outcome_in_design(options, outcomes)
     if outcomes[1:] and not isinstance(effect.event, Mapping):
@@ -176,18 +178,21 @@ def run(
         study = plan.study if plan else select(usable, options, cache)
         # The outcomes are read before the search, so that a mistake in one costs no time.
         read = [checked_outcome(study, name, effect, shared or Cache()) for name in names]
+        own = _with_treated_groups(effect, study, options, read, cache)
+        if own is not effect:
+            read = [checked_outcome(study, name, own, shared or Cache()) for name in names]
         estimand = plan.population if plan else _estimand(usable, options)
-        model_of = partial(_model, study.sample, estimand, effect, shared)
+        model_of = partial(_model, study.sample, estimand, own, shared)
 
         search: Search = Matches.by_metric
         if study.sample.is_on_cluster and scheme_of(options).reuses_rows:
             from nnmatch.distributed.matches import search_carrying
 
-            model_of = partial(_model, study.sample, estimand, effect, Cache())
-            search = search_carrying(study.sample, estimand, effect, read, model_of)
+            model_of = partial(_model, study.sample, estimand, own, Cache())
+            search = search_carrying(study.sample, estimand, own, read, model_of)
         plan = plan or design(usable, options, cache, selected=study, search=search)
         for outcome in read:
-            analysis = estimate(plan, outcome, effect, model_of(outcome))
+            analysis = estimate(plan, outcome, own, model_of(outcome))
             # Many outcomes' models would not fit in memory together.
             found[outcome.name] = plan, replace(analysis, fit=None) if outcomes[1:] else analysis
     return [found[name] for name in outcomes]
@@ -212,13 +217,15 @@ def follow(
     plan = ready if usable is whole else None
     study = plan.study if plan else select(usable, options, cache)
     follow_up = read_follow_up(study, roles, effect)
+    own = _with_treated_groups(effect, study, options, [follow_up.outcome], cache)
+    if own is not effect:
+        effect, follow_up = own, read_follow_up(study, roles, own)
     plan = plan or design(usable, options, cache, selected=study)
     models, model = None, effect.outcome_model
     if model is not None or (roles.censoring == "auto" and follow_up.has_censoring):
         models = fit_conditional(study.sample, follow_up, plan.weighting.weights, model)
-    if options.check_overlap and follow_up.outcome.clusters is None:
-        notes = follow_up.outcome.notes + plan.overlap_check.unclustered(plan.study.roles.imputed)
-        follow_up = replace(follow_up, outcome=replace(follow_up.outcome, notes=notes))
+    notes = follow_up.outcome.notes + _on_treated_groups(plan, follow_up.outcome)
+    follow_up = replace(follow_up, outcome=replace(follow_up.outcome, notes=notes))
     return plan, Curves(plan.sample, plan.population, plan.weighting, follow_up, effect, models)
 
 
@@ -288,10 +295,10 @@ def estimate(
     notes = analysis.notes
     if plan.study.roles.missing == "indicator":
         notes += filled_confounders(analysis, plan.sample.survey)
-    if plan.options.check_overlap and outcome.clusters is None:
-        notes += plan.overlap_check.unclustered(plan.study.roles.imputed)
+    notes += _on_treated_groups(plan, outcome)
     if effect.outcome_model is None and plan.options.scheme != "none":
         notes += uncorrected_bias(plan.sample, plan.weighting, analysis)
+    notes += survey_bias(plan.sample, plan.weighting, analysis)
     return replace(analysis, notes=notes)
 
 
@@ -300,6 +307,39 @@ def for_scheme(effect: EffectOptions, options: DesignOptions) -> EffectOptions:
     if effect.outcome_model != DEFAULT_MODEL:
         return effect
     return replace(effect, outcome_model=scheme_of(options).outcome_model)
+
+
+def _with_covariates(effect: EffectOptions, roles: Roles) -> EffectOptions:
+    """The automatic model always sees the covariates: the design leaves their bias to it."""
+    if effect.outcome_model != "auto" or not effect.adjust:
+        return effect
+    return replace(effect, adjust=tuple(dict.fromkeys(roles.covariates + effect.adjust)))
+
+
+def _with_treated_groups(
+    effect: EffectOptions,
+    study: Study,
+    options: DesignOptions,
+    outcomes: Sequence[Outcome],
+    cache: Cache,
+) -> EffectOptions:
+    """With groups that were treated as a whole as the clusters, unless there are clusters."""
+    if not options.check_overlap or any(outcome.clusters is not None for outcome in outcomes):
+        return effect
+    names = _overlap_check(study.sample, cache).treated_groups(study.roles.imputed)
+    given = set(study.roles.columns) - set(study.roles.imputed)
+    if not names or not given.issuperset(names) or study.gaps("cluster", names):
+        return effect
+    clustered = replace(effect, cluster=names)
+    if any(each.applies for each in refusals(study.roles, options, clustered, n_arms=2)):
+        return effect
+    return clustered
+
+
+def _on_treated_groups(plan: Plan, outcome: Outcome) -> Notes:
+    if not plan.options.check_overlap:
+        return ()
+    return plan.overlap_check.on_treated_groups(plan.study.roles.imputed, outcome.clusters)
 
 
 def without_trimming(plan: Plan) -> DesignOptions:
@@ -314,7 +354,7 @@ def shared_with(plan: Plan, analysis: Analysis) -> Cache:
     shared, sample, outcome = plan.cache.copy(), plan.sample, analysis.outcome
     if outcome.person_time is not None:  # a rate's analysis holds values that depend on its weights
         return shared
-    shared.get(("outcome", sample, outcome.name), lambda: outcome)
+    shared.get(_outcome_key(sample, outcome.name, analysis.options), lambda: outcome)
     if analysis.fit is not None:
         shared.get(_model_key(plan.population, outcome, analysis.options), lambda: analysis.fit)
     return shared
@@ -345,7 +385,9 @@ def _by_usable_rows(
 
 def checked_outcome(study: Study, name: Hashable, effect: EffectOptions, shared: Cache) -> Outcome:
     sample = study.sample
-    outcome = shared.get(("outcome", sample, name), lambda: read_outcome(study, name, effect))
+    outcome = shared.get(
+        _outcome_key(sample, name, effect), lambda: read_outcome(study, name, effect)
+    )
     check_scale(effect.scale, outcome, effect)
     refuse_wide_model(outcome, effect)
     if effect.variance == "abadie-imbens" and outcome.clusters is not None:
@@ -388,6 +430,10 @@ def _model(
         return None
     fit = partial(fit_model, sample, estimand, outcome, effect)
     return shared.get(_model_key(estimand, outcome, effect), fit)
+
+
+def _outcome_key(sample: Sample, name: Hashable, effect: EffectOptions) -> Hashable:
+    return "outcome", sample, name, effect.adjust, effect.cluster
 
 
 def _model_key(estimand: Estimand, outcome: Outcome, effect: EffectOptions) -> Hashable:

@@ -6,7 +6,7 @@ import pytest
 from scipy.special import expit
 
 import nnmatch
-from tests.conftest import X, simulate
+from tests.conftest import X, assert_same, simulate
 
 ROLES = {"treatment": "d", "covariates": ["x"]}
 
@@ -53,14 +53,22 @@ def test_outcomes_that_are_missing_by_stratum(rng, model):
     assert fit.estimate == pytest.approx(2, abs=0.25)
 
 
-def test_treatment_by_whole_groups_is_pointed_out(rng):
+def test_groups_that_were_treated_as_a_whole_are_the_clusters(rng):
     town = np.arange(1200) // 20
     x, d, shock = rng.normal(size=60)[town], (rng.random(60) < 0.5)[town], rng.normal(size=60)[town]
     table = pd.DataFrame({"town": town, "x": x, "d": d, "y": shock + rng.normal(size=1200)})
     design = nnmatch.weight(table, **ROLES)
-    with pytest.warns(nnmatch.CovariateWarning, match="agree on 'x'.*`cluster`"):
-        naive = design.estimate_effect("y")
-    assert design.estimate_effect("y", cluster="town").std_error > 2 * naive.std_error
+    fit = design.estimate_effect("y")
+    assert_same(fit, design.estimate_effect("y", cluster="town"))
+    assert "Those groups are the clusters" in " ".join(fit.to_dict()["notes"])
+    assert nnmatch.compare(table, outcome="y", **ROLES)["ipw"].std_error == fit.std_error
+    medians = [design.quantiles("y", [0.5], cluster=name)[0.5] for name in (None, "town")]
+    assert_same(*medians)
+
+    rows = nnmatch.weight(table.assign(row=table.index), **ROLES)
+    assert rows.estimate_effect("y", cluster="row").std_error < fit.std_error / 2
+    with pytest.warns(nnmatch.CovariateWarning, match="agree on 'x'.*too narrow"):
+        nnmatch.estimate_effect(table, outcome="y", **ROLES, variance="abadie-imbens")
 
 
 def people(rng, n, older=0.0):
@@ -79,9 +87,9 @@ def test_a_panel_is_not_refused_for_lack_of_overlap(rng):
     table = visits(table).reset_index(names="person").assign(y=lambda t: t.own + t.d + t.wave)
     design = nnmatch.match(table, treatment="d", covariates=["age", "bmi", "male", "wave"])
     assert design.to_dict()["extrapolated_share"] < 0.05
-    assert design.estimate_effect("y", cluster="person").estimate == pytest.approx(1, abs=0.35)
-    with pytest.warns(nnmatch.CovariateWarning, match="agree on 'bmi', 'age'.*`cluster`"):
-        design.estimate_effect("y")
+    by_person = design.estimate_effect("y", cluster="person")
+    assert by_person.estimate == pytest.approx(1, abs=0.35)
+    assert design.estimate_effect("y").std_error == pytest.approx(by_person.std_error, rel=0.15)
 
 
 def test_a_cut_off_in_whole_years_is_not_taken_for_a_panel(rng):
@@ -213,6 +221,33 @@ def test_unequal_survey_weights_get_matches_enough_to_give_heavy_rows_their_shar
         ]
         gaps.append(shares[0] - shares[1])
     assert abs(np.mean(gaps)) < 0.03
+
+
+def test_ties_stand_in_for_those_matches_only_if_they_are_many():
+    roles = {"treatment": "d", "covariates": ["a", "b"], "sample_weight": "w", "estimand": "ATT"}
+    data = oversampled(0)
+    few_cells = data.assign(a=data.a > 0, b=data.b > 0)
+    many_cells = data.assign(a=pd.qcut(data.a, 10, False), b=pd.qcut(data.b, 10, False))
+    assert nnmatch.match(few_cells, **roles).n_matches == 1
+    assert nnmatch.match(many_cells, **roles).n_matches > 100
+
+
+@pytest.mark.parametrize("design", [{"n_matches": 1}, {"method": "full"}, {"replace": False}])
+def test_too_few_matches_for_survey_weights_that_matter_are_pointed_out(design):
+    data = oversampled(0).query("~d or index < 1000")
+    roles = {"treatment": "d", "covariates": ["a", "b"], "sample_weight": "w", "estimand": "ATT"}
+    matched = nnmatch.match(data.assign(other=data.y - 2 * (data.w > 1)), **roles, **design)
+    with pytest.warns(nnmatch.CovariateWarning, match="'y' depends on `sample_weight`"):
+        biased = matched.estimate_effect("y")
+    assert biased.estimate > 2 * biased.std_error
+    assert not matched.estimate_effect("other").to_dict()["warnings"]
+
+
+def test_adjust_adds_to_the_covariates_of_the_default_model(data):
+    roles = {"outcome": "y", "treatment": "d", "covariates": X}
+    fit = nnmatch.estimate_effect(data, **roles, adjust=["school"])
+    assert_same(fit, nnmatch.estimate_effect(data, **roles, adjust=[*X, "school"]))
+    assert_same(fit, nnmatch.compare(data, **roles, adjust=["school"])["matching"])
 
 
 def test_a_case_control_sample_has_one_standard_error_whatever_the_model():

@@ -315,9 +315,9 @@ def test_the_checks_of_a_design_warn_on_a_cluster_too(client):
     frame["a"] += frame["t"]
     frame["y"] += 5 * frame["a"]
     with pytest.warns(nnmatch.CovariateWarning):
-        warnings = agree(frame, outcome_model=None).to_dict()["warnings"]
-    assert "whole groups were treated" in warnings[0]
-    assert "nothing corrects that" in warnings[1]
+        facts = agree(frame, outcome_model=None).to_dict()
+    assert "whole groups were treated" in " ".join(facts["notes"])
+    assert "nothing corrects that" in facts["warnings"][0]
 
 
 def test_categories_with_digit_labels_an_event_and_strata_without_partners(client):

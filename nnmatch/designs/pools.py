@@ -4,7 +4,9 @@ import numpy as np
 
 from nnmatch.designs.options import DesignOptions
 from nnmatch.inputs.arms import Estimand
+from nnmatch.inputs.redundancy import EXAMINED_ROWS
 from nnmatch.inputs.sample import Sample
+from nnmatch.learners.folds import equal_rows
 from nnmatch.neighbors.count import dimension, effect_matches, is_discrete, refuse_too_many
 from nnmatch.support.arrays import Bools, Ints
 from nnmatch.support.blocks import look_up
@@ -20,7 +22,17 @@ def match_count(sample: Sample, estimand: Estimand, options: DesignOptions) -> i
         return least
     covariates, pool = sample.covariates, pool_size(sample, estimand, quantile=0.5)
     count = effect_matches(len(sample), dimension(covariates), is_discrete(covariates), pool)
-    return count if is_discrete(covariates) else max(count, survey_matches(sample, estimand))
+    fewest = survey_matches(sample, estimand)
+    if count >= fewest or (is_discrete(covariates) and 2 * _ties(sample, estimand) >= fewest):
+        return count
+    return fewest
+
+
+def _ties(sample: Sample, estimand: Estimand) -> float:
+    """The mean number of donors that are equal in the covariates and the exact columns."""
+    examined = sample.in_memory(sample.drawn(EXAMINED_ROWS))
+    cells = equal_rows(np.column_stack([examined.covariates.compact, examined.strata.codes]))
+    return float(sample.arms.sizes[list(estimand.reweighted_arms)].min() / (cells.max() + 1))
 
 
 def survey_matches(sample: Sample, estimand: Estimand) -> int:

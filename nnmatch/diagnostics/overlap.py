@@ -10,7 +10,7 @@ from nnmatch.diagnostics.strata import with_categories, with_strata
 from nnmatch.diagnostics.support import Support
 from nnmatch.inputs.arms import Estimand
 from nnmatch.inputs.redundancy import EXAMINED_ROWS
-from nnmatch.inputs.sample import Sample
+from nnmatch.inputs.sample import Groups, Sample
 from nnmatch.learners.folds import mean_over_equal_rows
 from nnmatch.support.arrays import Bools, Floats, Ints, blocks
 from nnmatch.support.blocks import Range, add_up, gathered
@@ -96,18 +96,30 @@ class OverlapCheck:
             notes.append(Note("poor overlap", text, OverlapWarning, (estimand.name, arm, share)))
         return tuple(notes)
 
-    def unclustered(self, imputed: Sequence[Hashable] = ()) -> Notes:
-        """An imputed column repeats its values within an arm without there being any groups."""
+    def treated_groups(self, imputed: Sequence[Hashable]) -> tuple[Hashable, ...]:
+        """The columns which show that whole groups were treated, if any do.
+
+        An imputed column repeats its values within an arm without there being any groups.
+        """
         found = [name for support in self.supports.values() for name in support.grouping()]
-        names = [] if set(found) <= set(imputed) else found
-        if not names:
+        return () if set(found) <= set(imputed) else tuple(dict.fromkeys(found))
+
+    def on_treated_groups(self, imputed: Sequence[Hashable], clusters: Groups | None) -> Notes:
+        """A remark if those groups are the clusters, and a warning if there are no clusters."""
+        if not (names := self.treated_groups(imputed)):
             return ()
-        text = (
-            f"Rows that agree on {some(dict.fromkeys(names))} also share their treatment, as if "
-            "whole groups were treated. The interval then is too narrow; name those groups in "
-            f"{option('cluster')}."
+        finding = (
+            f"Rows that agree on {some(names)} also share their treatment, as if whole groups were "
+            "treated."
         )
-        return (Note("treated in groups", text, CovariateWarning, tuple(names)),)
+        if clusters is None:
+            text = (
+                f"{finding} The interval then is too narrow; name those groups in "
+                f"{option('cluster')}."
+            )
+            return (Note("treated in groups", text, CovariateWarning, names),)
+        text = f"{finding} Those groups are the clusters; {option('cluster')} can name others."
+        return (Note("treated in groups", text, facts=names),) if clusters.columns == names else ()
 
     @property
     def _groups(self) -> tuple[int, ...]:

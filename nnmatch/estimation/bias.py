@@ -15,7 +15,8 @@ from nnmatch.support.errors import CovariateWarning
 from nnmatch.support.notes import Note, Notes
 from nnmatch.support.spelling import setting, some
 
-_TOLERATED_BIAS = 0.5  # standard errors
+TOLERATED_BIAS = 0.5  # standard errors
+BEYOND_CHANCE = 2.5  # times the bias that an unrelated column would seem to leave
 _ROWS_PER_TERM = 10
 _CLIP = 4.0  # standard deviations; the square of a farther value would decide its own slope
 
@@ -42,7 +43,7 @@ def uncorrected_bias(sample: Sample, weighting: Weighting, analysis: Analysis) -
     notes = []
     for contrast in analysis.contrasts():
         parts, error = contrast.slopes @ by_column, contrast.estimate.std_error
-        if error > 0 and (size := abs(parts.sum()) / error) > _TOLERATED_BIAS:
+        if error > 0 and (size := abs(parts.sum()) / error) > TOLERATED_BIAS:
             largest = np.flatnonzero(parts * np.sign(parts.sum()) >= np.abs(parts).max() / 4)
             names = covariates.names_of(largest if len(largest) else np.abs(parts).argmax()[None])
             whose = (

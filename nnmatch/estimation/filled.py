@@ -3,6 +3,7 @@
 import numpy as np
 
 from nnmatch.estimation.analysis import Analysis
+from nnmatch.estimation.bias import BEYOND_CHANCE, TOLERATED_BIAS
 from nnmatch.inputs.covariates import Covariates
 from nnmatch.inputs.encoding import MISSING_LEVEL
 from nnmatch.learners.gram import gram_matrix
@@ -12,8 +13,6 @@ from nnmatch.support.errors import CovariateWarning
 from nnmatch.support.notes import Note, Notes
 from nnmatch.support.spelling import brief, setting
 
-_TOLERATED_BIAS = 0.5  # standard errors
-_BEYOND_CHANCE = 2.5  # for the change in the effect, over that which an unrelated column makes
 _RIDGE = 1e-8  # per row; a category's columns are collinear
 
 
@@ -45,9 +44,9 @@ def filled_confounders(analysis: Analysis, survey: Floats) -> Notes:
         short, short_errors, short_residual = _effects(gram, kept, n_arms)
         change = np.abs(short - full)
         by_chance = short_errors * np.sqrt(max(short_residual - residual, 0))
-        bias = change * share / (1 - share) * (change > _BEYOND_CHANCE * by_chance)
+        bias = change * share / (1 - share) * (change > BEYOND_CHANCE * by_chance)
         size = float(np.max(bias / np.maximum(errors * residual**0.5, 1e-12)))
-        if size > _TOLERATED_BIAS:
+        if size > TOLERATED_BIAS:
             text = (
                 f"{brief(name)} confounds the effect on {brief(outcome.name)}, and the {share:.0%} "
                 "of rows that lack it are not adjusted for it: a linear model puts the bias at "
