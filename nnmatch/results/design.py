@@ -275,7 +275,8 @@ class Design(Summarised, Plan):
             ``"~ bs(age, df=4) + sex"`` is fitted by least squares, and a scikit-learn model out of
             fold.
         adjust : list of column names
-            The outcome model's columns; by default the covariates and the `exact` columns.
+            More columns for the "auto" model, beside the covariates; for any other model, all of
+            its columns. By default they are the covariates and the `exact` columns.
         variance : "auto", "influence" or "abadie-imbens"
             How the standard error is found. "auto" allows for the fitting of the outcome model and
             of the weights. The others are for reproducing published results: "influence" is the
