@@ -71,12 +71,11 @@ def run_imputed(
     for name in outcomes:
         read_outcome(with_outcome(study, name, effect), name, plain)
     gaps: dict[Hashable, RowCount] = {}
-    given = {
-        "covariates": roles.covariates + roles.exact,
-        "adjust": effect.adjust,
-    } | options.columns
+    given = {"covariates": roles.covariates + roles.exact, "adjust": effect.adjust}
+    given |= options.columns
     for role, columns in given.items():
-        gaps |= study.gaps(role, list(dict.fromkeys(columns))) if columns else {}
+        if columns:
+            gaps |= study.gaps(role, list(dict.fromkeys(columns)))
 
     def analysed(table: pd.DataFrame, roles: Roles, notes: Notes) -> Fits:
         rows = Rows(table, runtime).restricted(study.rows.on_input_rows(True, False))

@@ -47,6 +47,7 @@ from nnmatch.refusals import (
     refusals,
     refuse_on_cluster,
     refuse_outcome_in_design,
+    refuse_small_sample,
     refuse_wide_design,
     refuse_wide_model,
 )
@@ -133,7 +134,7 @@ def open_study(
     effect: EffectOptions | None = None,
     outcomes: Sequence[Hashable] = (),
 ) -> Study:
-    """Read a table, after refusing options that do not suit it. A cluster needs them all."""
+    """Read a table, after refusing options that do not suit it. A Dask table needs every option."""
     if options is None or effect is None:
         return read_study(Rows(snapshot(data), runtime), roles)
     effect = for_scheme(effect, options)
@@ -169,7 +170,7 @@ def run(
     effect = _with_covariates(for_scheme(effect, options), whole.roles)
     check_combination(whole.roles, options, effect, len(whole.sample.arms))
     refuse_outcome_in_design(options, outcomes)
-    if outcomes[1:] and not isinstance(effect.event, Mapping):
+    if len(outcomes) > 1 and not isinstance(effect.event, Mapping):
         effect = replace(effect, event=dict.fromkeys(outcomes, effect.event))
     cache = shared or (ready.cache if ready else Cache())
     found: dict[Hashable, tuple[Plan, Analysis]] = {}
@@ -193,8 +194,9 @@ def run(
         plan = plan or design(usable, options, cache, selected=study, search=search)
         for outcome in read:
             analysis = estimate(plan, outcome, own, model_of(outcome))
-            # Many outcomes' models would not fit in memory together.
-            found[outcome.name] = plan, replace(analysis, fit=None) if outcomes[1:] else analysis
+            if len(outcomes) > 1:  # many outcomes' models would not fit in memory together
+                analysis = replace(analysis, fit=None)
+            found[outcome.name] = plan, analysis
     return [found[name] for name in outcomes]
 
 
@@ -370,6 +372,7 @@ def _estimand(study: Study, options: DesignOptions) -> Estimand:
 def _by_usable_rows(
     whole: Study, outcomes: Sequence[Hashable], effect: EffectOptions
 ) -> list[tuple[Study, list[Hashable]]]:
+    """Each set of rows that is left after dropping gaps, with the outcomes that use it."""
     groups: list[tuple[Study, list[Hashable]]] = []
     for name in outcomes:
         study = with_outcome(whole, name, effect)
@@ -378,7 +381,7 @@ def _by_usable_rows(
             alike[0].append(name)
         else:
             groups.append((study, [name]))
-    if groups[1:]:
+    if len(groups) > 1:
         whole.rows.require_memory("Dropping different rows for each outcome")
     return groups
 
@@ -400,21 +403,7 @@ def checked_outcome(study: Study, name: Hashable, effect: EffectOptions, shared:
         outcome = replace(
             outcome, clusters=None, notes=(*notes, Note("copied rows", text, CovariateWarning))
         )
-    units, kind = len(sample), "rows"
-    if outcome.clusters is not None:
-        units, kind = outcome.clusters.count, "clusters"
-    if effect.cross_fit and effect.cross_fit > units:
-        raise ValueError(
-            f"{setting('cross_fit', effect.cross_fit)} exceeds the {units:,} {kind}; "
-            f"use {units:,} or fewer."
-        )
-    smallest = sample.arms.sizes.min()
-    # The default passes, so that a tiny arm still gets its estimate, with a warning.
-    if effect.variance_neighbors > max(smallest - 1, EffectOptions.variance_neighbors):
-        raise ValueError(
-            f"{setting('variance_neighbors', effect.variance_neighbors)} is too many for an arm of "
-            f"{smallest:,} units; use {smallest - 1:,} or fewer."
-        )
+    refuse_small_sample(sample, outcome, effect)
     return outcome
 
 

@@ -10,6 +10,7 @@ from nnmatch.designs.registry import SCHEMES, scheme_of, uses_propensity_model
 from nnmatch.estimation.options import DEFAULT_MODEL, EffectOptions
 from nnmatch.inputs.covariates import Covariates
 from nnmatch.inputs.outcome import Outcome
+from nnmatch.inputs.sample import Sample
 from nnmatch.inputs.study import Roles
 from nnmatch.neighbors.metric import POOLED
 from nnmatch.support.spelling import option, setting, some
@@ -118,6 +119,25 @@ def refuse_wide_model(outcome: Outcome, effect: EffectOptions) -> None:
         outcome.response_predictors.require_columns(name, written=False)
 
 
+def refuse_small_sample(sample: Sample, outcome: Outcome, effect: EffectOptions) -> None:
+    """More folds or neighbours than there are units for."""
+    units, kind = len(sample), "rows"
+    if outcome.clusters is not None:
+        units, kind = outcome.clusters.count, "clusters"
+    if effect.cross_fit and effect.cross_fit > units:
+        raise ValueError(
+            f"{setting('cross_fit', effect.cross_fit)} exceeds the {units:,} {kind}; "
+            f"use {units:,} or fewer."
+        )
+    smallest = sample.arms.sizes.min()
+    # The default passes, so that a tiny arm still gets its estimate, with a warning.
+    if effect.variance_neighbors > max(smallest - 1, EffectOptions.variance_neighbors):
+        raise ValueError(
+            f"{setting('variance_neighbors', effect.variance_neighbors)} is too many for an arm of "
+            f"{smallest:,} units; use {smallest - 1:,} or fewer."
+        )
+
+
 def foreign_options(design: DesignOptions, roles: Roles | None = None) -> dict[str, Any]:
     """The options given that only other schemes take, with their defaults."""
     others = {name for scheme in SCHEMES.values() for name in scheme.options}
@@ -143,10 +163,8 @@ def refusals(
     roles: Roles, design: DesignOptions, effect: EffectOptions, n_arms: int
 ) -> list[Refusal]:
     scheme, model = scheme_of(design), effect.outcome_model
-    has_survey, weights_outcomes = (
-        roles.sample_weight is not None,
-        effect.missing_outcome == "weight",
-    )
+    has_survey = roles.sample_weight is not None
+    weights_outcomes = effect.missing_outcome == "weight"
     is_abadie_imbens = effect.variance == "abadie-imbens"
     abadie_imbens, auto_variance = setting("variance", "abadie-imbens"), setting("variance", "auto")
     no_model, name_a_model = setting("outcome_model", None), f"name an {option('outcome_model')}"

@@ -9,11 +9,10 @@ import pandas as pd
 
 import nnmatch
 from nnmatch.cli import flags
-from nnmatch.cli.loading import check_key, write_row_weights
+from nnmatch.cli.loading import check_key, complete_rows, write_row_weights
 from nnmatch.cli.messages import tell
 from nnmatch.cli.outputs import Outputs
 from nnmatch.cli.printing import records, show_json, show_text
-from nnmatch.cli.reweighting import complete
 from nnmatch.files.records import Layout, Wanted
 from nnmatch.files.table import read_table, refuse_unused_options
 from nnmatch.files.values import level_meant
@@ -22,10 +21,8 @@ from nnmatch.results.facts import estimate_facts
 
 def calibrate(file: Path, margins_file: Path, options: dict[str, Any]) -> None:
     outputs = Outputs.take(options, [file, margins_file])
-    key, layout = (
-        check_key(options.get("id"), outputs),
-        Layout(**flags.take(options, flags.READING)),
-    )
+    key = check_key(options.get("id"), outputs)
+    layout = Layout(**flags.take(options, flags.READING))
     margins, outcome = _read_margins(margins_file), options.get("outcome")
     shares = [name for name, margin in margins.items() if isinstance(margin, Mapping)]
     amounts = [name for name in margins if name not in shares]
@@ -35,7 +32,7 @@ def calibrate(file: Path, margins_file: Path, options: dict[str, Any]) -> None:
     refuse_unused_options(wanted.analysed, (file, layout))
     loaded = read_table(file, wanted, layout)
     tell(loaded.notes)
-    table = complete(loaded.table, file, options.get("missing"))
+    table = complete_rows(loaded.table, file, options.get("missing"))
     for name in shares:
         typed = margins[name].items()
         margins[name] = {level_meant(table[name], text, "margins"): size for text, size in typed}

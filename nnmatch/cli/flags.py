@@ -248,7 +248,7 @@ def design(*, several: bool = False) -> Group:
 ESTIMATE = _section(
     "The estimate",
     _outcome_model("auto; none for --scheme none or your own weights", _model),
-    _listing("--adjust", "The outcome model's columns. [default: the covariates]"),
+    _listing("--adjust", "More columns for the auto model; for another, all of its columns."),
     _choice("--variance", "auto influence abadie-imbens", "[default: auto]"),
     _flag("--variance-neighbors", "For abadie-imbens; 0 is a constant. [default: 2]", type=int),
     _switch("--sample-effect", "Target these units, not their population."),

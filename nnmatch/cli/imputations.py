@@ -19,8 +19,8 @@ def check_imputation(options: Options, outputs: Outputs) -> None:
         raise ValueError(
             "--pool is for a file that is imputed already; leave out --missing impute."
         )
-    for name in ("weights", "pairs", "matched") if imputes or pools else ():
-        if name in outputs.paths:
+    for name in ("weights", "pairs", "matched"):
+        if (imputes or pools) and name in outputs.paths:
             raise ValueError(
                 f"Each imputation has a design of its own, so {option(name)} has no one table to "
                 "write; leave it out."

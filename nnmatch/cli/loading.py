@@ -17,6 +17,7 @@ from nnmatch.files.columns import as_text
 from nnmatch.files.gaps import own_codes, without_words
 from nnmatch.files.header import MissingColumnsError
 from nnmatch.files.records import Layout, Wanted
+from nnmatch.files.rows import counted
 from nnmatch.files.table import Loaded, read_table, refuse_unused_options
 from nnmatch.files.values import level_meant
 from nnmatch.files.writing import write_weights
@@ -96,6 +97,17 @@ def check_key(name: str | None, outputs: Outputs) -> str | None:
     if name is not None and not outputs.copy_identifiers:
         raise ValueError("--id is for written tables here; add --weights, or leave it out.")
     return name
+
+
+def complete_rows(table: pd.DataFrame, path: Path, missing: str | None) -> pd.DataFrame:
+    gaps = table.isna()
+    if count := int(gaps.any(axis=1).sum()):
+        names = some(table.columns[gaps.any()])
+        where = f"{counted(count, 'row')} of {path.name}, in {names}"
+        if missing != "drop":
+            raise ValueError(f"Values are missing in {where}; fill them, or pass --missing drop.")
+        note(f"Dropped for missing values: {where}.")
+    return table.dropna().copy()
 
 
 def write_row_weights(weights: pd.Series, kept: pd.Series, loaded: Loaded, path: Path) -> None:

@@ -10,6 +10,7 @@ import click
 
 from nnmatch.cli import flags
 from nnmatch.cli.messages import explain
+from nnmatch.display.axes import IMAGE_ENDINGS
 from nnmatch.files.writing import ENDINGS, ending
 from nnmatch.support.spelling import option
 
@@ -36,6 +37,11 @@ class Outputs:
     @property
     def copy_identifiers(self) -> bool:
         return "weights" in self.paths or "pairs" in self.paths
+
+    def check_image(self, name: str) -> None:
+        if name in self.paths and (path := self.paths[name]).suffix.lower() not in IMAGE_ENDINGS:
+            listed = ", ".join(IMAGE_ENDINGS)
+            raise ValueError(f"{option(name)} {path} must end in one of {listed}.")
 
     def deliver(self, show: Callable[[], object], **writers: Writer) -> None:
         """Print, then write each file that was asked for. No failure costs any of the others."""

@@ -17,7 +17,9 @@ _ENDINGS = {"table_one": ENDINGS, "flow": FLOW_ENDINGS, "risks": ENDINGS}
 def check_tables(options: Options, outputs: Outputs) -> None:
     """Refuse before the work starts the tables that could not be made after it."""
     # Without an outcome, --extra also adds to the table of balance.
-    for name in ("extra", "median") if options.keys() & {"outcome", "time"} else ("median",):
+    has_outcome = "outcome" in options or "time" in options
+    only_for_table_one = ("extra", "median") if has_outcome else ("median",)
+    for name in only_for_table_one:
         if name in options and "table_one" not in outputs.paths:
             raise ValueError(f"{option(name)} is for Table 1; add --table-one, or leave it out.")
     has_several = isinstance(options.get("outcome"), list)

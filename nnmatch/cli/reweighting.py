@@ -8,14 +8,13 @@ import pandas as pd
 
 import nnmatch
 from nnmatch.cli import flags
-from nnmatch.cli.loading import check_key, write_row_weights
+from nnmatch.cli.loading import check_key, complete_rows, write_row_weights
 from nnmatch.cli.messages import note, tell
 from nnmatch.cli.outputs import Outputs
 from nnmatch.cli.printing import records, show_json, show_text
 from nnmatch.files.header import fold
 from nnmatch.files.labels import align
 from nnmatch.files.records import Layout, Wanted
-from nnmatch.files.rows import counted
 from nnmatch.files.table import File, column_names, read_table, refuse_unused_options
 from nnmatch.results.facts import estimate_facts
 from nnmatch.support.spelling import some
@@ -33,9 +32,8 @@ def reweight(source: Path, target: Path, options: dict[str, Any]) -> None:
         prefix="target_",
     )
     files = (source, layout), (target, target_layout)
-    shared = flags.take(options, flags.RUNNING) | {
-        "check_overlap": options.get("check_overlap", True)
-    }
+    shared = flags.take(options, flags.RUNNING)
+    shared["check_overlap"] = options.get("check_overlap", True)  # off by default in `shift_report`
     matching, model = _given(options, "n_matches", "metric"), _given(options, "outcome_model")
     if model and outcome is None:
         raise ValueError("--outcome-model needs an --outcome; name one, or leave it out.")
@@ -55,11 +53,11 @@ def reweight(source: Path, target: Path, options: dict[str, Any]) -> None:
     numbers = (*amounts, *_given(survey, "sample_weight").values())
     loaded = read_table(source, replace(wanted, amounts=numbers, identifier=key), layout)
     tell(loaded.notes)
-    ours = complete(loaded.table, source, options.get("missing"))
+    ours = complete_rows(loaded.table, source, options.get("missing"))
     numbers = tuple(_given(survey, "target_weight").values())
     other = read_table(target, replace(wanted, amounts=numbers), target_layout)
     tell(other.notes)
-    theirs = complete(other.table, target, options.get("missing"))
+    theirs = complete_rows(other.table, target, options.get("missing"))
     tell(align(ours, theirs, wanted.groups, layout.keep_case))
 
     names = list(covariates)
@@ -104,17 +102,6 @@ def _shared_columns(source: File, target: File, others: list[str | None]) -> tup
         )
     note(f"Comparing the columns that both files have: {some(names, 25)}. See --covariates.")
     return names
-
-
-def complete(table: pd.DataFrame, path: Path, missing: str | None) -> pd.DataFrame:
-    gaps = table.isna()
-    if count := int(gaps.any(axis=1).sum()):
-        names = some(table.columns[gaps.any()])
-        where = f"{counted(count, 'row')} of {path.name}, in {names}"
-        if missing != "drop":
-            raise ValueError(f"Values are missing in {where}; fill them, or pass --missing drop.")
-        note(f"Dropped for missing values: {where}.")
-    return table.dropna().copy()
 
 
 def _facts(shift: Any, means: list[Any]) -> dict[str, Any]:

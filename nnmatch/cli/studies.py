@@ -111,9 +111,8 @@ def check_outputs(options: Options, outputs: Outputs) -> None:
         return
     if "report" in outputs.paths:
         raise ValueError("--report is about one outcome; give one --outcome, or leave it out.")
-    if (outputs.copy_identifiers or "matched" in outputs.paths) and options.get(
-        "missing_outcome"
-    ) == "drop":
+    writes_rows = outputs.copy_identifiers or "matched" in outputs.paths
+    if writes_rows and options.get("missing_outcome") == "drop":
         raise ValueError(
             "With --missing-outcome drop each outcome has its own weights and pairs; "
             "give one --outcome to write them."

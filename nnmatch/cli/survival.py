@@ -10,17 +10,14 @@ from nnmatch.cli.outputs import Outputs
 from nnmatch.cli.paper import Tables
 from nnmatch.cli.printing import records, show_json, show_text
 from nnmatch.cli.studies import check_outputs, design_call, design_writers
-from nnmatch.display.axes import IMAGE_ENDINGS, save_plot
+from nnmatch.display.axes import save_plot
 from nnmatch.files.writing import write_table
 
 
 def survival(file: Path, options: Options, call: str) -> None:
     as_json, outputs = options.pop("json", False), Outputs.take(options, [file])
     check_outputs(options, outputs)
-    if "plot" in outputs.paths and outputs.paths["plot"].suffix.lower() not in IMAGE_ENDINGS:
-        raise ValueError(
-            f"--plot {outputs.paths['plot']} must end in one of {', '.join(IMAGE_ENDINGS)}."
-        )
+    outputs.check_image("plot")
     make_design, write_matched = design_call(options), matched_writer(file, options, outputs)
     loaded = load(file, options, clusters_by_id=True)
     paper = Tables.take(options, loaded.table)
@@ -33,7 +30,8 @@ def survival(file: Path, options: Options, call: str) -> None:
     def show() -> None:
         try:
             if by:
-                subgroups.append(curves.by(list(by) if by[1:] else by[0], facts["risks"][-1]["at"]))
+                columns, last_time = list(by) if len(by) > 1 else by[0], facts["risks"][-1]["at"]
+                subgroups.append(curves.by(columns, last_time))
                 facts["subgroups"] = records(subgroups[0])
         finally:  # subgroups that fail do not cost the estimate
             if as_json:

@@ -9,7 +9,7 @@ from nnmatch.cli import flags
 from nnmatch.cli.loading import Options
 from nnmatch.cli.outputs import Outputs, Writer
 from nnmatch.cli.printing import records
-from nnmatch.display.axes import IMAGE_ENDINGS, save_plot
+from nnmatch.display.axes import save_plot
 from nnmatch.support.spelling import option
 
 _NEEDS = {"at": "curve", "knots": "curve", "curve_plot": "curve", "by_plot": "by"}
@@ -28,10 +28,7 @@ def check_variation(options: Options, outputs: Outputs) -> None:
     for name in sorted(outputs.paths.keys() & _NEEDS):
         if isinstance(options["outcome"], list):
             raise ValueError(f"{option(name)} is about one outcome; give one --outcome.")
-        if (path := outputs.paths[name]).suffix.lower() not in IMAGE_ENDINGS:
-            raise ValueError(
-                f"{option(name)} {path} must end in one of {', '.join(IMAGE_ENDINGS)}."
-            )
+        outputs.check_image(name)
 
 
 @dataclass
@@ -49,7 +46,8 @@ class Variation:
         asked = self.asked
         for fit in by_outcome:
             if by := list(asked.get("by", ())):
-                self.found["subgroups"].append(fit.by(by if by[1:] or plots_subgroups else by[0]))
+                columns = by if len(by) > 1 or plots_subgroups else by[0]
+                self.found["subgroups"].append(fit.by(columns))
             if "curve" in asked:
                 at = sorted(asked["at"]) if "at" in asked else None
                 self.found["curve"].append(fit.curve(asked["curve"], at, knots=asked.get("knots")))

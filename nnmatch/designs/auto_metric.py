@@ -157,7 +157,9 @@ class _Search:
         if not n_others:
             return words
         if self.is_narrow:
-            apart = some([each.column.name for each in self.categories])
-            return f"{words} and the standardized covariates{apart and f' other than {apart}'}"
+            words += " and the standardized covariates"
+            if self.categories:
+                words += f" other than {some([each.column.name for each in self.categories])}"
+            return words
         directions = "1 direction" if n_others == 1 else f"{n_others} directions"
         return f"{words} and {directions} in which the arms' spreads differ"

@@ -191,8 +191,8 @@ def _weighting(space: Space, labels: Ints, n_matches: int | None = None) -> Weig
     renumbered = np.cumsum(np.bincount(labels[in_set]) > 0) - 1
     codes = np.where(in_set, renumbered[labels], -1)[space.place]
     coordinates = space.points.coordinates[space.place]
-    model, focal = space.used_propensity, 1 if estimand.population is None else estimand.population
-    fitted = None
+    focal = 1 if estimand.population is None else estimand.population
+    model, fitted = space.used_propensity, None
     if model is not None and model.fit is not None and space.metric in SCORES:
         fitted = FittedScore(model, space.order)
     sets = Sets(codes, sample.arms, sample.survey, coordinates, focal, n_matches, fitted)
@@ -203,7 +203,7 @@ def _weighting(space: Space, labels: Ints, n_matches: int | None = None) -> Weig
         sets.shares * sets.at_rows(sets.sums(target)),
         target,
         normalise=False,
-        propensity=model and Propensity(model.chances[:, space.place]),
+        propensity=None if model is None else Propensity(model.chances[:, space.place]),
         sets=sets,
         metric=space.metric,
         n_unmatched=int(unmatched.sum()),

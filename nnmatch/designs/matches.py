@@ -143,10 +143,8 @@ class Matches:
 
     def means_of_matches(self, values: Floats) -> Floats:
         """For several quantities at once, which are the first axis."""
-        means, survey = (
-            np.zeros((len(values), *self.sample.arms.members.shape)),
-            self.sample.given_survey,
-        )
+        means = np.zeros((len(values), *self.sample.arms.members.shape))
+        survey = self.sample.given_survey
         weighted = values if survey is None else values * survey
         for arm, side in self.sides.items():
             means[:, arm, side.askers] = side.balls.gather(weighted[:, side.donors]) / side.mass

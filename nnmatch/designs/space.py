@@ -64,6 +64,7 @@ class Space:
 
     @property
     def used_propensity(self) -> Propensity | None:
+        """None if nothing has asked for the `propensity`, which is then not fitted."""
         return vars(self).get("propensity")
 
     @cached_property

@@ -145,10 +145,8 @@ def _by_stage_and_arm(members: Bools, *stages: Floats) -> Floats:
 def _power_sums(
     columns: Floats, span: Range, origin: Floats, weights: Floats
 ) -> tuple[Ints, Floats, Floats]:
-    n_between, (firsts, seconds) = (
-        np.empty(len(columns), np.int64),
-        np.empty((2, len(weights), len(columns))),
-    )
+    n_between = np.empty(len(columns), np.int64)
+    firsts, seconds = np.empty((2, len(weights), len(columns)))
     columns = np.ascontiguousarray(columns)
     _add_powers(columns, span.low, span.high, origin, weights, firsts, seconds, n_between)
     return n_between, firsts, seconds

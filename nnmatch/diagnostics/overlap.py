@@ -67,7 +67,7 @@ class OverlapCheck:
             chance, lacking = support.rows(self.examined.runtime)
             chances.append(chance)
             unsupported |= lacking & np.isin(support.group, self._groups)
-        return np.array(chances if chances[1:] else [1 - chances[0], chances[0]]), unsupported
+        return np.array(chances if len(chances) > 1 else [1 - chances[0], chances[0]]), unsupported
 
     def judge(self, target: Floats, estimand: Estimand, *, is_trimmed: bool) -> Notes:
         """Raise if the data cannot support the comparison; warn if they barely can."""
@@ -155,7 +155,7 @@ def one_arm_levels(sample: Sample, estimand: Estimand, target: Floats) -> Notes:
     notes = []
     for category, listed in ((OverlapWarning, found[True]), (None, found[False])):
         if listed:
-            more = f"; and {len(listed) - 6} more" if listed[6:] else ""
+            more = f"; and {len(listed) - 6} more" if len(listed) > 6 else ""
             text = (
                 f"An arm lacks some levels: {'; '.join(listed[:6])}{more}. Their effect is "
                 "extrapolated from other levels; merge them with others, or leave out those rows."

@@ -30,7 +30,7 @@ def with_strata(covariates: Covariates, groups: Groups) -> Covariates:
         flagged = flagged[:1]
     columns = covariates.encoding.columns
     names = [columns[source].name for source in covariates.encoding.source[covariates.varies]]
-    names += [exact if exact[1:] else exact[0]] * len(flagged)
+    names += [exact if len(exact) > 1 else exact[0]] * len(flagged)
     return covariates.with_columns(names, *offsets, *(strata == stratum for stratum in flagged))
 
 

@@ -142,7 +142,7 @@ class Support:
         side = 2.0 * self.group[self.examined] - 1
         mixed = np.random.default_rng(0).permutation(len(values))
         base, harm = np.tanh(self.classifier.predict(values) / 2), np.zeros(values.shape[1])
-        for j in np.argsort(-self._use(), kind="stable")[:20]:
+        for j in np.argsort(-self._importance(), kind="stable")[:20]:
             changed = values.copy(order="F")
             changed[:, j] = values[mixed, j]
             harm[j] = (base - np.tanh(self.classifier.predict(changed) / 2)) @ side
@@ -151,7 +151,8 @@ class Support:
             self.arrange.columns[worst[harm[worst] >= 0.2 * harm.max()]]
         )
 
-    def _use(self) -> Floats:
+    def _importance(self) -> Floats:
+        """Per column: its slope, plus its share of the trees' first splits."""
         assert self.classifier is not None
         top_splits = self.classifier.trees.splits[:, :, 1:8, 0].ravel()
         slopes = np.abs(self.classifier.coefficients[1 : 1 + len(self.arrange.columns)])

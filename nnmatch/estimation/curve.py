@@ -16,7 +16,6 @@ from nnmatch.estimation.small_samples import WeightSums
 from nnmatch.estimation.variance import clustered
 from nnmatch.learners.least_squares import Projection
 from nnmatch.support.arrays import Floats
-from nnmatch.support.blocks import group_sums
 from nnmatch.support.runtime import Runtime
 
 MOST_KNOTS = 20
@@ -74,7 +73,8 @@ class MeanCurves:
             noise = model.restored(residuals, tuple(arms), runtime)
         over_target = _coefficient_weights(Projection.onto(basis, target, runtime))
         coefficients = np.zeros((len(members), basis.shape[1]))
-        influence, implied = np.zeros((len(members), *over_target.shape)), 0 * over_target
+        influence = np.zeros((len(members), *over_target.shape))
+        implied = np.zeros_like(over_target)
         for arm in arms:
             projection = Projection.onto(basis, weights * members[arm], runtime)
             own = _coefficient_weights(projection)
@@ -113,10 +113,7 @@ class MeanCurves:
 
     def products(self) -> Floats:
         """Of the coefficients' errors, arm by arm and term by term."""
-        terms, clusters = np.concatenate(self.influence), self.analysis.outcome.clusters
-        if clusters is not None:
-            terms = np.array([group_sums(clusters.codes, each, clusters.count) for each in terms])
-        return outer_products(terms)
+        return outer_products(self.analysis.outcome.by_cluster(np.concatenate(self.influence)))
 
 
 def _coefficient_weights(projection: Projection) -> Floats:

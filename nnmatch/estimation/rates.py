@@ -6,13 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from nnmatch.estimation.analysis import Analysis
+from nnmatch.estimation.small_samples import FEW_EVENTS
 from nnmatch.inputs.outcome import Outcome
 from nnmatch.support.arrays import Floats
 from nnmatch.support.errors import FitError, SmallSampleWarning
 from nnmatch.support.notes import Note, Notes
 from nnmatch.support.spelling import setting
-
-_FEW_EVENTS = 5
 
 
 def rates(counts: Analysis, analyse: Callable[[Outcome], Analysis], weights: Floats) -> Analysis:
@@ -36,9 +35,9 @@ def rates(counts: Analysis, analyse: Callable[[Outcome], Analysis], weights: Flo
             "An arm's mean person-time is estimated as 0 or less, so it has no rate; check the "
             f"overlap, or use {setting('outcome_model', None)}."
         )
-    first = counts.means / times.means
-    surplus = outcome.values - first[arms.codes] * outcome.person_time
-    found = analyse_values(first[arms.codes] + surplus / times.means[arms.codes])
+    own_rate = (counts.means / times.means)[arms.codes]
+    excess_events = outcome.values - own_rate * outcome.person_time
+    found = analyse_values(own_rate + excess_events / times.means[arms.codes])
     return replace(
         found,
         outcome=replace(found.outcome, range=outcome.range),
@@ -50,7 +49,7 @@ def rates(counts: Analysis, analyse: Callable[[Outcome], Analysis], weights: Flo
 def _few_events(counts: Analysis, weights: Floats) -> Notes:
     notes = []
     for arm, events in enumerate(counts.arms.sums(counts.outcome.values * (weights > 0))):
-        if events < _FEW_EVENTS:
+        if events < FEW_EVENTS:
             text = f"The {counts.arms.units(arm)} have {events:g} events, so the interval is rough."
             notes.append(Note("few events", text, SmallSampleWarning, (arm, events)))
     return tuple(notes)

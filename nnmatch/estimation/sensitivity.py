@@ -14,10 +14,8 @@ from scipy.special import ndtri
 from nnmatch.estimation.analysis import Analysis, Contrast
 from nnmatch.estimation.estimates import Estimate
 from nnmatch.inputs.arms import Estimand
-from nnmatch.inputs.sample import Groups
 from nnmatch.learners.index.propensity import Propensity
 from nnmatch.support.arrays import Floats
-from nnmatch.support.blocks import group_sums
 
 
 @dataclass(frozen=True)
@@ -81,8 +79,8 @@ def omitted_variable(
         return OmittedVariable(effect, 0.0, 0.0, 0.0)
 
     of_square = sigma2 * share * (spread - nu2) + nu2 * seen / seen.sum() * (noise - sigma2)
-    of_scale = _by_cluster(of_square / (2 * scale), analysis.outcome.clusters)
-    of_effect = _by_cluster(analysis.influence_on(contrast), analysis.outcome.clusters)
+    of_scale = analysis.outcome.by_cluster(of_square / (2 * scale))
+    of_effect = analysis.outcome.by_cluster(analysis.influence_on(contrast))
     error, norm = float(np.linalg.norm(of_scale)), float(np.linalg.norm(of_effect))
     return OmittedVariable(effect, scale, error, float(of_scale @ of_effect) / (error * norm or 1))
 
@@ -138,7 +136,3 @@ def e_values(effect: Estimate, as_log_ratio: float) -> tuple[float, float]:
     )
     estimate, limit = ratios + np.sqrt(ratios * (ratios - 1))
     return float(estimate), float(limit)
-
-
-def _by_cluster(values: Floats, clusters: Groups | None) -> Floats:
-    return values if clusters is None else group_sums(clusters.codes, values, clusters.count)

@@ -12,7 +12,8 @@ from nnmatch.support.errors import SmallSampleWarning
 from nnmatch.support.notes import Note, Notes
 from nnmatch.support.spelling import option, some
 
-_FEW_CLUSTERS, _FEW_CLUSTERS_IN_ARM, _FEW_UNITS, _FEW_EVENTS = 20, 5, 5, 5
+_FEW_CLUSTERS, _FEW_CLUSTERS_IN_ARM, _FEW_UNITS = 20, 5, 5
+FEW_EVENTS = 5
 
 
 class WeightSums(NamedTuple):
@@ -77,7 +78,7 @@ def few_clusters(arms: Arms, clusters: Groups, is_used: Bools) -> Notes:
 
 
 def few_events(arms: Arms, arm: int, events: int, units: int) -> Notes:
-    if not min(events, units - events) < _FEW_EVENTS <= units:
+    if not min(events, units - events) < FEW_EVENTS <= units:
         return ()
     text = f"The {units:,} {arms.units(arm)} have {events:,} events, so the interval is rough."
     return (Note("few events", text, SmallSampleWarning, (arm, events, units)),)

@@ -68,5 +68,5 @@ def _missed_tails(sums: _Sums) -> Floats:
         return np.zeros(len(counts))
     # If one row in k is large, the kurtosis is about k.
     rows_per_large_value = max(shares @ sums.fourths / variance**2 - _ORDINARY_KURTOSIS, 1e-9)
-    doubt = np.clip(2 - counts / rows_per_large_value / _FEW_LARGE_VALUES, 0, 1)
-    return doubt * np.maximum(variance * sums.exposure - sums.noise, 0)  # type: ignore[no-any-return]
+    fade = np.clip(2 - counts / rows_per_large_value / _FEW_LARGE_VALUES, 0, 1)
+    return fade * np.maximum(variance * sums.exposure - sums.noise, 0)  # type: ignore[no-any-return]

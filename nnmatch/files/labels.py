@@ -39,7 +39,7 @@ def categories(text: pd.Series, keep_case: bool, notes: list[Note]) -> pd.Series
         spelling = {word: _ANSWERS[fold(word)] for word in spelling}
     meaning = {label: spelling[key(label)] for label in counts.index}
     if merged := [f"{brief(a)} as {brief(b)}" for a, b in meaning.items() if tidy(a) != b]:
-        more = f" and {len(merged) - 3:,} more" if merged[3:] else ""
+        more = f" and {len(merged) - 3:,} more" if len(merged) > 3 else ""
         remark = (
             f"Column {brief(text.name)}: read {', '.join(merged[:3])}{more}. "
             f"Pass {setting('keep_case', True)} if letter case matters."

@@ -137,7 +137,7 @@ def _learn(samples: list[Field], declared: bool, fill: bool) -> Column:
         present = field.numbers[~field.gaps]
         return Column(field.name, fill=present.mean() if len(present) else 0.0)
     labels = field.levels[1]
-    if samples[1:]:
+    if len(samples) > 1:
         pooled = np.fromiter({label: 0 for sample in samples for label in sample.levels[1]}, object)
         labels = pooled[label_order(pooled)].tolist()
     check_category(field.name, labels, sum(map(len, samples)), declared or field.is_categorical)

@@ -36,7 +36,9 @@ def has_gaps(fields: Fields) -> Bools:
 
 def describe_gaps(gaps: Gaps) -> str:
     listed = [f"{brief(name)} in {rows}" for name, rows in gaps.items()]
-    return "; ".join(listed[:8]) + (f"; and {len(listed) - 8} more columns" if listed[8:] else "")
+    return "; ".join(listed[:8]) + (
+        f"; and {len(listed) - 8} more columns" if len(listed) > 8 else ""
+    )
 
 
 def unfilled_gaps(subject: str, gaps: Gaps, missing: str) -> ValueError:

@@ -30,7 +30,7 @@ def read_modifier(study: Study, column: Any, outcome: Hashable, role: str) -> Mo
         study.rows.require(role, [column])
         name, field = column, study.rows.field(column)
     notes: Notes = ()
-    for rows in count_gaps(Fields({name: field}, len(field)), [name], study.sample.arms).values():
+    if rows := count_gaps(Fields({name: field}, len(field)), [name], study.sample.arms).get(name):
         if study.roles.missing != "drop":
             remedy = f"leave those rows out with {setting('missing', 'drop')}"
             if study.roles.missing == "impute":

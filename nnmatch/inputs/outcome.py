@@ -19,7 +19,7 @@ from nnmatch.inputs.sample import Groups
 from nnmatch.inputs.study import Roles, Study, refuse_copies_of_treatment
 from nnmatch.inputs.tables import column_names
 from nnmatch.support.arrays import Bools, Floats, Ints
-from nnmatch.support.blocks import Range, add_up, look_up, per_row, stored, total
+from nnmatch.support.blocks import Range, add_up, group_sums, look_up, per_row, stored, total
 from nnmatch.support.choices import choose
 from nnmatch.support.notes import Note, Notes, new_notes
 from nnmatch.support.spelling import advice, brief, option, setting, some
@@ -87,6 +87,14 @@ class Outcome:
     def cluster_codes(self) -> Ints | None:
         return None if self.clusters is None else self.clusters.codes
 
+    def by_cluster(self, terms: Floats) -> Floats:
+        """Summed within any clusters, along the last axis, which is the rows."""
+        if (clusters := self.clusters) is None:
+            return terms
+        if terms.ndim > 1:
+            return np.array([self.by_cluster(each) for each in terms])
+        return group_sums(clusters.codes, terms, clusters.count)
+
     @property
     def is_complete(self) -> bool:
         return self.response_predictors is None
@@ -134,10 +142,10 @@ def with_outcome(study: Study, name: Hashable, roles: OutcomeRoles) -> Study:
     study.rows.require("outcome", [name])
     check_outcome_role(name, study.roles, roles.adjust)
     if not (roles.cluster or study.sample.is_on_cluster):
+        # Copies are looked for now, and remembered, because dropping rows could hide them.
         field = study.rows.field(name)
-        copied_rows(
-            study, name, field.numbers if field.holds_numbers else field.levels[0].astype(float)
-        )
+        values = field.numbers if field.holds_numbers else field.levels[0].astype(float)
+        copied_rows(study, name, values)
     person_time = () if roles.person_time is None else (roles.person_time,)
     others = ("adjust", roles.adjust), ("cluster", roles.cluster), ("person_time", person_time)
     for role, names in others:
@@ -204,7 +212,8 @@ def outcome_of(study: Study, name: Hashable, values: Floats, roles: OutcomeRoles
 
 def read_clusters(study: Study, names: tuple[Hashable, ...]) -> Groups:
     """Rows that agree on all of these columns are one cluster."""
-    for name, rows in study.gaps("cluster", names).items():
+    if gaps := study.gaps("cluster", names):
+        name, rows = next(iter(gaps.items()))
         raise ValueError(
             f"The cluster column {brief(name)} has missing values in {rows}; give those rows a "
             f"label, or leave them out with {setting('missing', 'drop')}."
@@ -227,7 +236,7 @@ def _as_counts(study: Study, outcome: Outcome, name: Hashable) -> Outcome:
             "that holds each row's time at risk."
         )
     require_known_to_imputer(name, study.roles)
-    for rows in study.gaps("person_time", [name]).values():
+    if rows := study.gaps("person_time", [name]).get(name):
         raise ValueError(
             f"The person-time {brief(name)} is missing in {rows}; fill it in, or leave those rows "
             f"out with {setting('missing', 'drop')}."

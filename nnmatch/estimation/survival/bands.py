@@ -45,7 +45,7 @@ def bands(curves: Curves, times: Floats) -> Bands:
         for arm, terms in enumerate(found.influence):
             mean = found.mean(arm)
             risks[arm, column], errors[arm, column] = mean.value, mean.std_error
-            influence[arm, column] = np.bincount(clusters.codes, terms) if clusters else terms
+            influence[arm, column] = found.outcome.by_cluster(terms)
     draws = [largest_errors(outer_products(terms)) for terms in influence]
     widest = np.maximum(np.quantile(draws, 0.95, axis=1, keepdims=True), ndtri(0.975))
     pointwise, band = _limits(risks, errors, ndtri(0.975)), _limits(risks, errors, widest)

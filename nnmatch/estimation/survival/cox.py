@@ -18,9 +18,9 @@ from nnmatch.support.arrays import Bools, Floats, Ints
 from nnmatch.support.errors import FitError, NnmatchWarning
 from nnmatch.support.notes import Note, Notes
 
-# Hazards are far from proportional if the early and late ratios differ so much, and so surely.
-_FAR, _SURE = np.log(1.5), 0.01
-_ENDLESS = 15.0  # a log hazard ratio that is only reached on the way to infinity
+# Hazards are far from proportional if the early and late log ratios differ so much, at this level.
+_LEAST_CHANGE, _ALPHA = np.log(1.5), 0.01
+_DIVERGED = 15.0  # a log hazard ratio that is only reached on the way to infinity
 
 
 class _Risks(NamedTuple):
@@ -56,7 +56,7 @@ class _Risks(NamedTuple):
         for fit in iterates(at, np.zeros(len(by_arm)), 1):
             if np.abs(fit.step).max() < 1e-11:
                 break
-        return fit if np.abs(fit.coefficients).max() < _ENDLESS else None
+        return fit if np.abs(fit.coefficients).max() < _DIVERGED else None
 
 
 def hazard_ratios(curves: Curves, name: Hashable) -> Analysis:
@@ -72,7 +72,7 @@ def hazard_ratios(curves: Curves, name: Hashable) -> Analysis:
     return replace(
         analysis,
         plain_means=np.exp(np.append(0, plain.coefficients)),
-        notes=analysis.notes + _unless_proportional(curves, name, risks),
+        notes=analysis.notes + _non_proportional_hazards(curves, name, risks),
         summaries={"risk": float(curves.mass[:, 0].sum(axis=1).mean())},
     )
 
@@ -111,9 +111,7 @@ def _analyse(curves: Curves, name: Hashable, risks: _Risks, fit: Iterate) -> Ana
         found = _score_residuals(curves, name, of_event, of_waiting.cumsum(axis=1))
         influence[arm] = ratios[arm] * found.influence.sum(axis=0)
         errors[arm] = ratios[arm] * found.covariance.std_error(np.ones(n_arms))
-    clusters, terms = found.outcome.clusters, influence
-    if clusters is not None:
-        terms = np.array([np.bincount(clusters.codes, row) for row in influence])
+    terms = found.outcome.by_cluster(influence)
     members = [Estimate(*pair) for pair in zip(ratios, errors, strict=True)]
     matrix = Estimates.correlated(members, outer_products(terms)).covariance
     return replace(
@@ -144,7 +142,7 @@ def _score_residuals(
     return curves.analyse_values(name, values, None)
 
 
-def _unless_proportional(curves: Curves, name: Hashable, risks: _Risks) -> Notes:
+def _non_proportional_hazards(curves: Curves, name: Hashable, risks: _Risks) -> Notes:
     """A warning if the first half of the events gives another ratio than the second."""
     so_far = risks.events.sum(axis=0).cumsum()
     middle = risks.slots[np.searchsorted(so_far, so_far[-1] / 2 * (1 - 1e-9))]
@@ -153,14 +151,14 @@ def _unless_proportional(curves: Curves, name: Hashable, risks: _Risks) -> Notes
     if first is None or second is None:
         return ()
     changes = second.coefficients - first.coefficients
-    if np.abs(changes).max() < _FAR:
+    if np.abs(changes).max() < _LEAST_CHANGE:
         return ()
     halves = _analyse(curves, name, early, first), _analyse(curves, name, late, second)
     notes = []
-    for arm in (np.flatnonzero(np.abs(changes) >= _FAR) + 1).tolist():
+    for arm in (np.flatnonzero(np.abs(changes) >= _LEAST_CHANGE) + 1).tolist():
         before, after = (half.contrast(arm).estimate for half in halves)
         change = Estimate(changes[arm - 1], np.hypot(before.std_error, after.std_error))
-        if change.p_value < _SURE:
+        if change.p_value < _ALPHA:
             text = (
                 f"The hazards are far from proportional: the ratio for "
                 f"{curves.sample.arms.title(arm)} is {before.value:.2f} up to time "

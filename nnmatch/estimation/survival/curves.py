@@ -22,7 +22,8 @@ from nnmatch.support.arrays import Bools, Floats
 from nnmatch.support.spelling import brief, option, setting
 
 MODELS = ("auto", "linear", None)
-_HARDLY_FOLLOWED, MANY = 0.05, 0.1  # a chance, and a share of the population
+_HARDLY_FOLLOWED = 0.05  # a row's chance of being followed so long
+MOST_EXTRAPOLATED = 0.1  # the share of the population that may have so little
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +37,8 @@ class Curves:
 
     def __post_init__(self) -> None:
         roles, arms = self.follow_up.roles, self.sample.arms
-        for arm in np.flatnonzero(self.counts.ended[:, CAUSE].sum(axis=1) == 0).tolist():
+        events = self.counts.ended[:, CAUSE].sum(axis=1)
+        if not events[arm := int(events.argmin())]:
             raise ValueError(
                 f"None of the {self.counts.at_risk[arm, 0]:,.0f} {arms.units(arm)} in use has the "
                 f"event ({roles.event_name}), so that arm has no curve to estimate; check "
@@ -79,7 +81,8 @@ class Curves:
     @property
     def usual_time(self) -> float:
         """For a summary: a round time, to which a quarter of each arm can be followed."""
-        is_followed = (self.counts.uncensored >= 0.25).all(axis=0) & (self.extrapolated < MANY)
+        is_followed = (self.counts.uncensored >= 0.25).all(axis=0)
+        is_followed &= self.extrapolated < MOST_EXTRAPOLATED
         time = min(self.latest, float(self.times[is_followed.sum() - 1]))
         return float(Context(2, rounding=ROUND_FLOOR).create_decimal(repr(time)))
 

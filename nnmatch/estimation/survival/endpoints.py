@@ -11,7 +11,7 @@ from nnmatch.estimation.analysis import Analysis
 from nnmatch.estimation.covariance import with_few_events
 from nnmatch.estimation.small_samples import few_events
 from nnmatch.estimation.survival.cox import hazard_ratios
-from nnmatch.estimation.survival.curves import MANY, Curves
+from nnmatch.estimation.survival.curves import MOST_EXTRAPOLATED, Curves
 from nnmatch.inputs.follow_up import CAUSE, FollowUpRoles
 from nnmatch.inputs.variable_labels import Labels
 from nnmatch.support.arrays import Floats, effective_size
@@ -116,10 +116,10 @@ class Quantile(Endpoint):
             plain_means=_inverse(curves, curves.table.mass, shares),
             covariance=covariance,
             influence=found.influence * slopes[:, None],
-            notes=found.notes + self._doubts(curves, quantiles),
+            notes=found.notes + self._warnings(curves, quantiles),
         )
 
-    def _doubts(self, curves: Curves, quantiles: Floats) -> Notes:
+    def _warnings(self, curves: Curves, quantiles: Floats) -> Notes:
         notes, arms = [], curves.sample.arms
         for arm, slot in enumerate(curves.times.searchsorted(quantiles)):
             size, tied = curves.counts.at_risk[arm, 0], curves.counts.ended[arm, CAUSE, slot]
@@ -145,7 +145,7 @@ def _inverse(curves: Curves, mass: Floats, shares: Floats) -> Floats:
 def _extrapolated(curves: Curves, time: float) -> Notes:
     """A warning if many units could not have been followed so long, such as late entrants."""
     share = curves.extrapolated.take(curves.times.searchsorted(time), mode="clip")
-    if share < MANY:
+    if share < MOST_EXTRAPOLATED:
         return ()
     text = (
         f"{share:.0%} of the population had almost no chance of being followed until time "
