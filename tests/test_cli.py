@@ -517,7 +517,7 @@ def test_several_arms(data):
     assert len(printed["subgroups"]) == 4
     assert pd.read_csv("w.csv").weight.tolist() == pytest.approx(fits.design.weights.tolist())
     assert run(line).stdout.strip() == fits.summary().strip()
-    assert facts(f"balance {STUDY} --treatment region --reference south")["balance"]
+    assert facts("balance t.csv --covariates x1 --treatment region --reference south")["balance"]
     assert facts(line.replace("effect", "compare") + " --schemes ipw")["schemes"]
 
 
