@@ -573,8 +573,8 @@ def report(
     """
     if not hasattr(effect, "report"):
         raise ValueError(
-            f"A report needs an effect estimated in memory, not a {type(effect).__name__}; "
-            "call estimate_effect on a pandas, Polars or PyArrow table."
+            f"There is no report for a {type(effect).__name__}; pass the result of estimate_effect "
+            "or of design.survival. A table, such as quantile effects, can go in its `include`."
         )
     page: str = effect.report(path, schemes=schemes, call=call, include=include)
     return page

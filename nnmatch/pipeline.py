@@ -226,9 +226,11 @@ def follow(
     models, model = None, effect.outcome_model
     if model is not None or (roles.censoring == "auto" and follow_up.has_censoring):
         models = fit_conditional(study.sample, follow_up, plan.weighting.weights, model)
+    curves = Curves(plan.sample, plan.population, plan.weighting, follow_up, effect, models)
     notes = follow_up.outcome.notes + _on_treated_groups(plan, follow_up.outcome)
-    follow_up = replace(follow_up, outcome=replace(follow_up.outcome, notes=notes))
-    return plan, Curves(plan.sample, plan.population, plan.weighting, follow_up, effect, models)
+    if model is None and options.scheme != "none":
+        notes += uncorrected_bias(plan.sample, plan.weighting, curves.halfway())
+    return plan, curves.with_notes(notes)
 
 
 @shows_progress("selecting rows")
@@ -312,10 +314,11 @@ def for_scheme(effect: EffectOptions, options: DesignOptions) -> EffectOptions:
 
 
 def _with_covariates(effect: EffectOptions, roles: Roles) -> EffectOptions:
-    """The automatic model always sees the covariates: the design leaves their bias to it."""
-    if effect.outcome_model != "auto" or not effect.adjust:
+    """New columns join the automatic model's covariates, whose bias the design leaves to it."""
+    is_new = effect.adjust and set(effect.adjust).isdisjoint(roles.covariates)
+    if effect.outcome_model != "auto" or not is_new:
         return effect
-    return replace(effect, adjust=tuple(dict.fromkeys(roles.covariates + effect.adjust)))
+    return replace(effect, adjust=roles.covariates + effect.adjust)
 
 
 def _with_treated_groups(

@@ -48,7 +48,8 @@ def check_combination(
                 f"that take it are {some(takers, 10)}."
             )
         raise ValueError(
-            f"{option(name)} is for matching, and not for {scheme.title}; leave out it or "
+            f"{option(name)} is for matching, and not for {scheme.title}; leave it out, or "
+            "leave out "
             f"{option('scheme')}."
         )
     for role, names in design.columns.items():

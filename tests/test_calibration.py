@@ -56,6 +56,7 @@ def test_crossed_margins_gaps_and_shares_of_zero():
 @pytest.mark.parametrize(
     ("margins", "options", "error", "message"),
     [
+        ({"sex": {0: 50, 1: 40}}, {}, ValueError, "'sex' add up to 90, not 100"),
         ({"sex": {0: 0.5, 1: 0.4}}, {}, ValueError, "'sex' add up to 0.9"),
         ({"sex": {0: 50, 1: 70}, "old": {False: 60, True: 90}}, {}, ValueError, "120; 'old'"),
         ({"sex": {0: 1.0}}, {}, ValueError, "no share for 1"),

@@ -11,6 +11,7 @@ from pathlib import Path
 import click
 import numpy as np
 import pandas as pd
+import pyreadstat
 import pytest
 from click.testing import CliRunner
 from python_calamine import CalamineWorkbook
@@ -297,8 +298,6 @@ def test_a_failed_write_costs_neither_the_result_nor_any_file(monkeypatch):
         ("--weights w.doc", 1, "must end in one of .csv"),
         ("--report nowhere/r.html", 1, "does not exist"),
         ("--scheduler unused --weights w.csv", 1, "--weights cannot be used with --scheduler"),
-        ("--estimand ATT --estimand=ATC", 2, "--estimand is given 2 times"),
-        ("--replace --no-replace", 2, "--replace/--no-replace is given 2 times"),
         ("--label x1=Age --label x1=Height", 1, "lists 'x1' more than once"),
         ("--n-matches many", 2, "--n-matches"),
         ("--encoding klingon", 2, "unknown encoding"),
@@ -546,3 +545,32 @@ def test_an_id_settles_ties_so_that_sorting_the_file_changes_no_pair():
         line = "effect sorted.csv --outcome y --treatment d --covariates x3 --id key --no-replace"
         estimates.append(facts(f"{line} --outcome-model linear")["estimate"])
     assert estimates[0] == pytest.approx(estimates[1])
+
+
+def test_the_last_of_a_repeated_flag_counts_with_a_warning():
+    result = run(f"{EFFECT} --estimand ATT --estimand=ATC --json")
+    assert json.loads(result.stdout)["estimand"] == "ATC"
+    assert "--estimand is given 2 times" in result.stderr
+
+
+@pytest.mark.parametrize("command", ["effect", "compare", "quantiles"])
+def test_the_estimates_are_written_as_a_table(command):
+    run(f"{command} {STUDY} --outcome y --table estimates.csv")
+    written = pd.read_csv("estimates.csv")
+    assert written["Estimate"].notna().all()
+    assert "Seconds" not in written
+
+
+def test_matched_data_for_stata_keep_their_codes_labels_and_dates(data):
+    table = data[["y", "d", *X]].assign(seen=pd.Timestamp("2020-03-01"), site=data.index % 3 * 5)
+    labels = {"d": {0: "Usual care", 1: "Trained"}, "site": {0: "North", 5: "East", 10: "West"}}
+    table.astype({"d": int}).to_stata(
+        "t.dta", write_index=False, convert_dates={"seen": "td"},
+        value_labels=labels, variable_labels={"y": "Income"},
+    )  # fmt: skip
+    run(f"{EFFECT.replace('.csv', '.dta')} --no-replace --matched m.dta")
+    written, about = pyreadstat.read_dta("m.dta")
+    assert about.variable_value_labels == labels
+    assert about.column_names_to_labels["y"] == "Income"
+    assert about.original_variable_types["seen"] == "%td"
+    assert (written.merge(table, on="y").eval("d_x == d_y and site_x == site_y")).all()

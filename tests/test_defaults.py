@@ -248,6 +248,9 @@ def test_adjust_adds_to_the_covariates_of_the_default_model(data):
     fit = nnmatch.estimate_effect(data, **roles, adjust=["school"])
     assert_same(fit, nnmatch.estimate_effect(data, **roles, adjust=[*X, "school"]))
     assert_same(fit, nnmatch.compare(data, **roles, adjust=["school"])["matching"])
+    assert nnmatch.estimate_effect(data, **roles, adjust=X[:1]).estimate != pytest.approx(
+        nnmatch.estimate_effect(data, **roles).estimate
+    )
 
 
 def test_a_case_control_sample_has_one_standard_error_whatever_the_model():

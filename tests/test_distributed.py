@@ -17,6 +17,7 @@ from scipy.special import expit
 from sklearn.linear_model import Ridge
 
 import nnmatch
+from tests.test_repeated_units import visits
 
 ROLES = {"outcome": "y", "treatment": "t", "covariates": ["a", "b", "c"]}
 pytestmark = pytest.mark.xdist_group("cluster")
@@ -370,3 +371,12 @@ def test_the_default_distance_without_a_model(client):
     assert fit.to_dict()["metric"] == "auto"
     assert fit.estimate == pytest.approx(expected.estimate, rel=1e-9)
     assert fit.std_error >= expected.std_error
+
+
+def test_the_default_model_keeps_clusters_whole_in_its_folds(client):
+    table = visits(0, 500, 4)
+    roles = {"outcome": "y", "treatment": "d", "covariates": ["a", "b", "c"], "cluster": "person"}
+    fit = nnmatch.estimate_effect(dd.from_pandas(table, 2), **roles)
+    assert fit.std_error == pytest.approx(
+        nnmatch.estimate_effect(table, **roles).std_error, rel=0.1
+    )

@@ -188,3 +188,25 @@ class Recorder(list):
     def append(self, step):
         self.named.append(step.label)
         super().append(step)
+
+
+def test_an_effect_exports_and_names_a_ratios_standard_error(data):
+    fit = effect(data, outcome="event", scale="ratio", labels=LABELS)
+    for result in (fit, nnmatch.pool([fit, fit])):
+        header, row = Page(result.to_html()).rows
+        cells = dict(zip(header, row, strict=True))
+        assert cells["Outcome"] == "Employed"
+        shown = float(cells["Standard error of the logarithm"])
+        assert shown == pytest.approx(fit.std_error, abs=1e-3)
+
+
+def test_counts_beside_matched_estimates_are_of_the_matched_rows(data):
+    design = match(data, replace=False, metric="logit", caliper=0.2)
+    fit, matched = design.estimate_effect("event"), design.matched_data()
+    overall = fit.by(["region"]).to_frame().iloc[0]
+    controls = matched[matched["d"] == 0]
+    assert (overall["events_control"], overall["n_control"]) == (
+        controls["event"].sum(),
+        len(controls),
+    )
+    assert f"{controls['event'].sum()} / {len(controls)}" in fit.risks().notes[1]

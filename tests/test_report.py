@@ -273,7 +273,7 @@ def test_schemes_and_call_can_be_chosen(data, effect, unrendered):
     assert "Schemes" not in Page(effect.report(schemes=[])).text
     with pytest.raises(ValueError, match="entropi"):
         effect.report(schemes=["entropi"])
-    with pytest.raises(ValueError, match="needs an effect"):
+    with pytest.raises(ValueError, match="no report for a Design"):
         nnmatch.report(effect.design)
 
 

@@ -260,3 +260,14 @@ def test_intervals_cover_the_target_where_unweighted_ones_do_not():
     assert coverage(None) < 0.8
     with pytest.warns(nnmatch.OverlapWarning, match="1 of 2 intervals are infinite"):
         CovariateShiftRegressor(Ridge(), ratio).fit(source, y).predict_interval([[0], [20]])
+
+
+def test_slips_in_a_call_are_named():
+    X = pd.DataFrame({"a": np.linspace(0, 1, 200), "b": list("xy") * 100})
+    y, model = X["a"] * 2, CovariateShiftRegressor(Ridge(), "matching")
+    with pytest.raises(ValueError, match="X_target="):
+        model.fit(X, y, X)
+    with pytest.warns(nnmatch.NnmatchWarning, match="paired by position"):
+        model.fit(X, y[::-1], X_target=X)
+    trees = CovariateShiftRegressor(boosted("lightgbm"), "matching").fit(X, y, X_target=X)
+    assert_allclose(trees.predict(X.to_numpy()), trees.predict(X))

@@ -238,7 +238,8 @@ def test_the_command(table, curves, tmp_path, monkeypatch):
         ({"time": lambda t: t["time"] - 1}, "negative or infinite"),
         ({"time": lambda t: t["time"].where(t["status"] > 0)}, "last seen"),
         ({"time": pd.Timestamp("2020-01-01")}, "holds dates"),
-        ({"status": lambda t: t["status"].clip(upper=1) + 1}, "coded 1 and 2"),
+        ({"status": lambda t: t["status"].clip(upper=1) + 1}, "coded 1, 2, with no 0"),
+        ({"status": lambda t: t["status"].replace(0, 9)}, "with no 0"),
         ({"status": lambda t: t["status"] * t["treated"]}, "None of the .* control units"),
         ({"status": lambda t: t["status"] * 2}, "cause=1 never occurs"),
         ({"status": lambda t: t["time"]}, "code it 0 for censored"),
@@ -262,3 +263,31 @@ def test_a_time_that_is_too_late_names_the_latest(curves):
     for at in (-1, "5", pd.Timedelta(days=1), [], [2, 2]):
         with pytest.raises(ValueError, match=r"^(at=|`at` must)"):
             curves.risk(at)
+
+
+def test_events_without_a_zero_compete_only_if_the_user_says_that_nobody_is_censored(table):
+    ended = table[table["status"] > 0]
+    design = nnmatch.weight(ended, **ROLES, scheme="none")
+    risk = design.survival("time", "status", censoring="none").risk(3)
+    shares = ((ended["status"] == 1) & (ended["time"] <= 3)).groupby(ended["treated"]).mean()
+    assert risk.estimate == pytest.approx(shares.diff().iloc[1])
+    with pytest.raises(ValueError, match="has the code 0"):
+        nnmatch.match(table, **ROLES).survival("time", "status", censoring="none")
+
+
+def test_a_labelled_event_is_read_by_its_codes(table, curves, tmp_path):
+    labels = {"status": {0: "Alive", 1: "Relapsed", 2: "Died"}}
+    table.astype({"treated": int}).to_stata(tmp_path / "t.dta", value_labels=labels)
+    labelled = curves_of(nnmatch.read(tmp_path / "t.dta"))
+    assert labelled.risk(3).estimate == pytest.approx(curves.risk(3).estimate)
+
+
+def test_curves_without_a_model_warn_of_the_bias_that_is_left():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=3000)
+    treated = rng.random(3000) < 0.15 + 0.5 * (np.abs(x) > 1)  # which a logit cannot see
+    table = pd.DataFrame({"x": x, "d": treated, "t": rng.exponential(np.exp(-x * x)), "dead": 1})
+    design = nnmatch.weight(table, treatment="d", covariates=["x"])
+    with pytest.warns(nnmatch.CovariateWarning, match="still differ in 'x'"):
+        design.survival("t", "dead", outcome_model=None)
+    assert not design.survival("t", "dead").design.to_dict()["warnings"]

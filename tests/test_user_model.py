@@ -21,7 +21,9 @@ rng = np.random.default_rng(0)
 X = rng.normal(size=(300, 2))
 Y = (X[:, 0] + rng.logistic(size=300) > 0).astype(int)
 WEIGHTS = 1.0 + 5 * Y
-LOGIT = LogisticRegression(C=1e6, tol=1e-8)
+# scikit-learn 1.10 renames the penalty.
+NO_PENALTY = {"alpha": 1e-6} if "alpha" in LogisticRegression().get_params() else {"C": 1e6}
+LOGIT = LogisticRegression(**NO_PENALTY, tol=1e-8)
 SCALED = make_pipeline(StandardScaler(), LOGIT)
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 import nnmatch
 from nnmatch.cli import flags
-from nnmatch.cli.loading import check_key, complete_rows, write_row_weights
+from nnmatch.cli.loading import check_key, cluster_by_id, complete_rows, write_row_weights
 from nnmatch.cli.messages import tell
 from nnmatch.cli.outputs import Outputs
 from nnmatch.cli.printing import records, show_json, show_text
@@ -21,14 +21,14 @@ from nnmatch.results.facts import estimate_facts
 
 def calibrate(file: Path, margins_file: Path, options: dict[str, Any]) -> None:
     outputs = Outputs.take(options, [file, margins_file])
-    key = check_key(options.get("id"), outputs)
+    check_key(options, outputs)
     layout = Layout(**flags.take(options, flags.READING))
     margins, outcome = _read_margins(margins_file), options.get("outcome")
     shares = [name for name, margin in margins.items() if isinstance(margin, Mapping)]
     amounts = [name for name in margins if name not in shares]
     amounts += [options[role] for role in ("outcome", "sample_weight") if role in options]
     groups = (*shares, *options.get("cluster", ()))
-    wanted = Wanted(amounts=tuple(amounts), groups=groups, identifier=key)
+    wanted = Wanted(amounts=tuple(amounts), groups=groups, identifier=options.get("id"))
     refuse_unused_options(wanted.analysed, (file, layout))
     loaded = read_table(file, wanted, layout)
     tell(loaded.notes)
@@ -37,6 +37,8 @@ def calibrate(file: Path, margins_file: Path, options: dict[str, Any]) -> None:
         typed = margins[name].items()
         margins[name] = {level_meant(table[name], text, "margins"): size for text, size in typed}
 
+    if outcome is not None:
+        cluster_by_id(table, loaded.identifiers, layout, options)
     given = {role: options.get(role) for role in ("sample_weight", "bounds", "cluster")}
     panel = nnmatch.calibrate(table, margins, **given)
     means = [] if outcome is None else [panel.mean(outcome)]

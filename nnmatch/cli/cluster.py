@@ -22,7 +22,7 @@ def effect(folder: Path, options: Options) -> None:
     address, as_json = options.pop("scheduler"), options.pop("json", False)
     allowed = conditions(options.pop("where", ()))
     in_memory = flags.READING + flags.UNIT + flags.EFFECT_OUTPUT + flags.WEIGHTS + flags.PAIRS
-    in_memory += flags.IMPUTATION + flags.VARIATION + flags.EFFECT_PAPER
+    in_memory += flags.IMPUTATION + flags.VARIATION + flags.TABLE + flags.EFFECT_PAPER
     if refused := ", ".join(map(option, flags.take(options, in_memory))):
         raise ValueError(f"{refused} cannot be used with --scheduler; leave out one or the other.")
     try:

@@ -12,7 +12,7 @@ import click
 
 from nnmatch import __version__
 from nnmatch.cli import flags
-from nnmatch.cli.messages import plain_reporting
+from nnmatch.cli.messages import note, plain_reporting
 from nnmatch.support.spelling import spelled_as_flags
 
 
@@ -29,7 +29,7 @@ class Command(click.Command):
         for flag, count in Counter(given).items():
             if count > 1 and not flag.multiple:
                 name = "/".join(flag.opts + flag.secondary_opts)
-                raise click.UsageError(f"{name} is given {count} times; keep the one you mean.")
+                note(f"{name} is given {count} times, and only the last counts.", "Warning")
         return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -81,7 +81,7 @@ def main() -> None:
         *flags.design(),
         *flags.ESTIMATE + flags.RATE + flags.UNIT + flags.IMPUTATION + flags.VARIATION,
         *flags.JSON + flags.EFFECT_OUTPUT + flags.WEIGHTS + flags.PAIRS,
-        *flags.EFFECT_PAPER,
+        *flags.TABLE + flags.EFFECT_PAPER,
         *flags.READING + flags.RUNNING + flags.CLUSTER,
     ]
 )
@@ -128,7 +128,7 @@ def balance(file: Path, **options: Any) -> None:
     params=[
         *flags.question(outcome_required=False),
         *flags.design(several=True),
-        *flags.ESTIMATE + flags.RATE + flags.UNIT + flags.JSON + flags.LABELS,
+        *flags.ESTIMATE + flags.RATE + flags.UNIT + flags.JSON + flags.TABLE + flags.LABELS,
         *flags.READING + flags.RUNNING,
     ]
 )
@@ -176,7 +176,7 @@ def survival(context: click.Context, /, file: Path, **options: Any) -> None:
         *flags.QUANTILES,
         *flags.question(outcome_required=None),
         *flags.design(),
-        *flags.CURVE_MODELS + flags.UNIT + flags.JSON + flags.LABELS,
+        *flags.CURVE_MODELS + flags.UNIT + flags.JSON + flags.TABLE + flags.LABELS,
         *flags.READING + flags.RUNNING,
     ]
 )

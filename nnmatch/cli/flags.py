@@ -155,6 +155,10 @@ def _where(name: str, help: str) -> Flag:
     return _flag(name, help, parse=_conditions, multiple=True, metavar="COLUMN=VALUE")
 
 
+def _cluster() -> Flag:
+    return _listing("--cluster", "Rows that agree on all of these are one cluster.")
+
+
 def _categorical() -> Flag:
     return _listing("--categorical", "Numeric columns that are categories. Text always is.")
 
@@ -254,7 +258,7 @@ ESTIMATE = _section(
     _switch("--sample-effect", "Target these units, not their population."),
     _flag("--cross-fit", "Use the cross-fitted estimator.", type=int, metavar="FOLDS"),
     _choice("--scale", "difference ratio odds-ratio", "[default: difference]"),
-    _listing("--cluster", "Rows that agree on all of these are one cluster."),
+    _cluster(),
     _choice("--missing-outcome", "raise drop weight", "For gaps in the outcome. [default: raise]"),
 )
 
@@ -269,7 +273,7 @@ FOLLOW_UP = _section(
     _flag("--cause", "The code of interest; others compete with it. [default: 1]", type=int),
     _listing("--at", "When to compare, as in 365,1826. [default: a late time]", "TIMES", float),
     _choice(
-        "--censoring", "auto independent", "auto lets it depend on covariates. [default: auto]"
+        "--censoring", "auto independent none", "auto lets it depend on covariates. [default: auto]"
     ),
 )
 QUANTILES = _section(
@@ -282,7 +286,7 @@ CURVE_MODELS = _section(
     "The estimate",
     _choice("--outcome-model", "auto linear none", "The bias correction, as for effect."),
     _listing("--adjust", "More columns for the models, beside the covariates."),
-    _listing("--cluster", "Rows that agree on all of these are one cluster."),
+    _cluster(),
     _choice("--missing-outcome", "raise drop", "For gaps in the outcome. [default: raise]"),
 )
 
@@ -297,13 +301,14 @@ SHIFT = _section(
     _categorical(),
     _column("--sample-weight", "The source's survey weights."),
     _column("--target-weight", "The target's survey weights."),
-    _choice("--missing", "raise drop", "For rows with gaps. [default: raise]"),
+    _choice("--missing", "raise drop indicator", "For rows with gaps. [default: raise]"),
     _choice("--density-ratio", "auto matching deep", "[default: auto, by held-out loss]"),
     _n_matches(),
     _choice("--metric", " ".join(_METRICS), "The matching distance. [default: standardized]"),
     _check_overlap(),
     _column("--outcome", "Also estimate this source column's mean in the target."),
     _outcome_model("auto"),
+    _cluster(),
 )
 
 CALIBRATION = _section(
@@ -318,7 +323,7 @@ CALIBRATION = _section(
     _listing("--bounds", "Limits on the multiple of a starting weight.", "LOW,HIGH", float),
     _choice("--missing", "raise drop", "For rows with gaps. [default: raise]"),
     _column("--outcome", "Also estimate this column's mean in the population."),
-    _listing("--cluster", "Rows that agree on all of these are one cluster."),
+    _cluster(),
 )
 
 _OUTPUT = "Output"
@@ -368,6 +373,7 @@ PAPER = LABELS + _section(
     _listing("--median", "Columns that Table 1 shows as median [IQR]."),
     _output("--flow", "Write the flow of rows; a diagram if .png, .pdf or .svg.", Document),
 )
+TABLE = _section(_PAPER, _output("--table", "Write the table of estimates.", Document))
 OUTCOME_PAPER = PAPER + _section(_PAPER, _listing("--extra", "More columns for Table 1."))
 EFFECT_PAPER = OUTCOME_PAPER + _section(
     _PAPER,

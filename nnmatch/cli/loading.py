@@ -60,8 +60,8 @@ def load(file: Path, options: Options, *, clusters_by_id: bool = False) -> Loade
     if loaded.identifiers is not None:
         # It settles ties without replacement, so that sorting the file changes no pair.
         loaded.table[IDENTIFIER] = loaded.identifiers[loaded.table.index].astype(str)
-    if clusters_by_id and loaded.identifiers is not None and "cluster" not in options:
-        _cluster_by_id(loaded.table, loaded.identifiers, layout, options)
+    if clusters_by_id:
+        cluster_by_id(loaded.table, loaded.identifiers, layout, options)
     return loaded
 
 
@@ -92,14 +92,19 @@ def resolve_values(options: Options, column: Callable[[str], pd.Series]) -> None
         options["event"] = events if is_list else events[options["outcome"]]
 
 
-def check_key(name: str | None, outputs: Outputs) -> str | None:
-    """For a command in which --id can only be copied."""
-    if name is not None and not outputs.copy_identifiers:
+def check_key(options: Options, outputs: Outputs) -> None:
+    """For a command that has standard errors only with an outcome, or none at all."""
+    if "outcome" in options:
+        return
+    if "id" in options and not outputs.copy_identifiers:
         raise ValueError("--id is for written tables here; add --weights, or leave it out.")
-    return name
+    if "cluster" in options:
+        raise ValueError("--cluster needs an --outcome; name one, or leave it out.")
 
 
 def complete_rows(table: pd.DataFrame, path: Path, missing: str | None) -> pd.DataFrame:
+    if missing == "indicator":  # which the library's shift calls do by themselves
+        return table
     gaps = table.isna()
     if count := int(gaps.any(axis=1).sum()):
         names = some(table.columns[gaps.any()])
@@ -172,8 +177,12 @@ def _own_weights(options: Options) -> list[str]:
     return [name for name in _named(options, "scheme", "schemes") if name.lower() not in NAMES]
 
 
-def _cluster_by_id(table: pd.DataFrame, keys: pd.Series, layout: Layout, options: Options) -> None:
+def cluster_by_id(
+    table: pd.DataFrame, keys: pd.Series | None, layout: Layout, options: Options
+) -> None:
     """Rows of one unit are not independent. A row without a key is a unit of its own."""
+    if keys is None or "cluster" in options:
+        return
     name = str(keys.name)
     known = without_words(as_text(keys[table.index]), own_codes(name, [name], layout), layout)
     if known.is_unique:

@@ -11,7 +11,7 @@ from nnmatch.display.flow import FLOW_ENDINGS
 from nnmatch.display.table import ENDINGS, check_ending
 from nnmatch.support.spelling import option
 
-_ENDINGS = {"table_one": ENDINGS, "flow": FLOW_ENDINGS, "risks": ENDINGS}
+_ENDINGS = {"table": ENDINGS, "table_one": ENDINGS, "flow": FLOW_ENDINGS, "risks": ENDINGS}
 
 
 def check_tables(options: Options, outputs: Outputs) -> None:
@@ -25,7 +25,11 @@ def check_tables(options: Options, outputs: Outputs) -> None:
     has_several = isinstance(options.get("outcome"), list)
     for name in _ENDINGS.keys() & outputs.paths.keys():
         check_ending(outputs.paths[name], _ENDINGS[name])
-        if has_several and (name == "risks" or options.get("missing_outcome") == "drop"):
+        if (
+            has_several
+            and name != "table"
+            and (name == "risks" or options.get("missing_outcome") == "drop")
+        ):
             raise ValueError(f"Each outcome has its own {option(name)}; give one --outcome.")
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 import nnmatch
 from nnmatch.cli import flags
-from nnmatch.cli.loading import check_key, complete_rows, write_row_weights
+from nnmatch.cli.loading import check_key, cluster_by_id, complete_rows, write_row_weights
 from nnmatch.cli.messages import note, tell
 from nnmatch.cli.outputs import Outputs
 from nnmatch.cli.printing import records, show_json, show_text
@@ -22,7 +22,8 @@ from nnmatch.support.spelling import some
 
 def reweight(source: Path, target: Path, options: dict[str, Any]) -> None:
     outputs, outcome = Outputs.take(options, [source, target]), options.get("outcome")
-    key = check_key(options.get("id"), outputs)
+    check_key(options, outputs)
+    key, clusters = options.get("id"), options.get("cluster", ())
     layout = Layout(**flags.take(options, flags.READING))
     target_layout = replace(
         layout,
@@ -41,7 +42,7 @@ def reweight(source: Path, target: Path, options: dict[str, Any]) -> None:
 
     selectors = [name for name, _ in layout.where + target_layout.where]
     survey = _given(options, "sample_weight", "target_weight")
-    others = [outcome, key, *selectors, *survey.values()]
+    others = [outcome, key, *clusters, *selectors, *survey.values()]
     covariates = options.get("covariates") or _shared_columns(*files, others)
     if compared := [name for name in survey.values() if name in covariates]:
         raise ValueError(f"--covariates lists the weights {some(compared)}; remove them there.")
@@ -51,7 +52,9 @@ def reweight(source: Path, target: Path, options: dict[str, Any]) -> None:
     amounts = () if outcome is None else (outcome,)
     refuse_unused_options([*covariates, *amounts, *survey.values()], *files)
     numbers = (*amounts, *_given(survey, "sample_weight").values())
-    loaded = read_table(source, replace(wanted, amounts=numbers, identifier=key), layout)
+    groups = (*wanted.groups, *(name for name in clusters if name not in covariates))
+    own = replace(wanted, amounts=numbers, groups=groups, identifier=key)
+    loaded = read_table(source, own, layout)
     tell(loaded.notes)
     ours = complete_rows(loaded.table, source, options.get("missing"))
     numbers = tuple(_given(survey, "target_weight").values())
@@ -64,6 +67,9 @@ def reweight(source: Path, target: Path, options: dict[str, Any]) -> None:
     tables = {"sample_weight": ours, "target_weight": theirs}
     shared |= {role: tables[role][name] for role, name in survey.items()}
     shift = nnmatch.shift_report(ours[names], theirs[names], density_ratio=ratio, **shared)
+    if outcome is not None:
+        cluster_by_id(ours, loaded.identifiers, layout, options)
+        model |= _given(options, "cluster")
     means = [
         nnmatch.target_mean(
             ours, theirs, outcome=name, covariates=names, **matching, **model, **shared

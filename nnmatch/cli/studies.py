@@ -44,6 +44,7 @@ def effect(file: Path, options: Options, call: str) -> None:
         show,
         report=lambda path: nnmatch.report(fit, path, call=call, include=list(variation.tables)),
         matched=lambda path: write_matched(fit.design, path),
+        table=fit.save,
         by_plot=variation.writer("subgroups"),
         curve_plot=variation.writer("curve"),
         **paper.writers(by_outcome[0]),
@@ -54,7 +55,7 @@ def effect(file: Path, options: Options, call: str) -> None:
 def balance(file: Path, options: Options) -> None:
     as_json, outputs = options.pop("json", False), Outputs.take(options, [file])
     check_outputs(options, outputs)
-    check_key(options.get("id"), outputs)
+    check_key(options, outputs)
     make_design, write_matched = design_call(options), matched_writer(file, options, outputs)
     loaded = load(file, options)
     paper = Tables.take(options, loaded.table)
@@ -73,17 +74,16 @@ def balance(file: Path, options: Options) -> None:
 
 
 def compare(file: Path, options: Options) -> None:
-    as_json = options.pop("json", False)
+    as_json, outputs = options.pop("json", False), Outputs.take(options, [file])
+    check_tables(options, outputs)
     if "id" in options and "outcome" not in options:
         raise ValueError("--id needs an --outcome here; name one, or leave it out.")
     loaded = load(file, options, clusters_by_id=True)
     table = nnmatch.compare(loaded.table, **options)
     if (errors := table.to_frame()["error"]).notna().all():
         raise ValueError(f"Every scheme failed; {errors.index[0]}: {errors.iloc[0]}")
-    if as_json:
-        show_json({"schemes": records(table), "notes": table.notes})
-    else:
-        show_text(table)
+    facts = {"schemes": records(table), "notes": table.notes}
+    outputs.deliver(lambda: show_json(facts) if as_json else show_text(table), table=table.save)
 
 
 def _is_matching(options: Options) -> bool:
@@ -98,7 +98,9 @@ def design_call(options: Options) -> Callable[..., "nnmatch.Design"]:
         return nnmatch.match
     for name in (*MATCHING_OPTIONS, "order", "bins"):
         if name in options:
-            raise ValueError(f"{option(name)} is for matching; leave out it or --scheme.")
+            raise ValueError(
+                f"{option(name)} is for matching; leave it out, or leave out --scheme."
+            )
     return nnmatch.weight
 
 
@@ -106,7 +108,7 @@ def check_outputs(options: Options, outputs: Outputs) -> None:
     """Refuse before the work starts the files that could not be made after it."""
     check_tables(options, outputs)
     if "pairs" in outputs.paths and not _is_matching(options):
-        raise ValueError("--pairs is for matching; leave out it or --scheme.")
+        raise ValueError("--pairs is for matching; leave it out, or leave out --scheme.")
     if not isinstance(options.get("outcome"), list):
         return
     if "report" in outputs.paths:

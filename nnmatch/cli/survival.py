@@ -51,11 +51,12 @@ def survival(file: Path, options: Options, call: str) -> None:
 
 
 def quantiles(file: Path, options: Options) -> None:
-    as_json, make_design = options.pop("json", False), design_call(options)
+    as_json, outputs = options.pop("json", False), Outputs.take(options, [file])
+    check_outputs(options, outputs)
+    make_design = design_call(options)
     loaded = load(file, options, clusters_by_id=True)
     analysis = flags.take(options, flags.QUANTILES + flags.CURVE_MODELS)
     effects = make_design(loaded.table, **options).quantiles(**analysis)
-    if as_json:
-        show_json(effects.to_dict())
-    else:
-        show_text(effects)
+    outputs.deliver(
+        lambda: show_json(effects.to_dict()) if as_json else show_text(effects), table=effects.save
+    )

@@ -8,9 +8,10 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 
 from nnmatch.inputs.covariates import Covariates
+from nnmatch.inputs.sample import Groups
 from nnmatch.learners.canonical import Arrangement, canonical_order
 from nnmatch.learners.classifier import Classifier, fit_classifier
-from nnmatch.learners.folds import first_of_each_arm
+from nnmatch.learners.folds import equal_rows, first_of_each_arm
 from nnmatch.support.arrays import Bools, Floats, Ints, take_rows
 from nnmatch.support.ordering import ascending
 from nnmatch.support.runtime import Runtime
@@ -134,6 +135,13 @@ class Support:
         if self.classifier is None or (units := self.classifier.units) is None:
             return []
         return self.covariates.names_of(self.arrange.columns[units.columns])
+
+    def clusters(self) -> Groups | None:
+        """Those clusters, over all the rows."""
+        if self.classifier is None or (units := self.classifier.units) is None:
+            return None
+        codes = equal_rows(self.covariates.standardized[:, self.arrange.columns[units.columns]])
+        return Groups(codes, int(codes.max()) + 1, tuple(self.grouping()))
 
     def culprits(self) -> list[Hashable]:
         """The covariates without which the classifier cannot tell the groups apart."""

@@ -5,9 +5,11 @@ _STAGES = ("before", "after", "corrected")
 
 COLUMNS = {
     "estimand": "Estimand",
+    "scale": "Scale",
     "model": "Outcome model",
     "estimate": "Estimate",
     "std_error": "Standard error",
+    "std_error_of_log": "Standard error of the logarithm",
     "conf_low": "Lower limit",
     "conf_high": "Upper limit",
     "low": "Lower bound",
@@ -22,7 +24,6 @@ COLUMNS = {
     "ess_treated": "ESS, treated",
     "ess_control": "ESS, control",
     "max_weight": "Largest weight",
-    "seconds": "Seconds",
     "units": "Units",
     "used": "Used",
     "unsupported": "Unsupported",

@@ -125,63 +125,11 @@ def _cells(frame: pd.DataFrame) -> pd.DataFrame:
     return cells
 
 
-@dataclass(frozen=True, repr=False, eq=False)
-class Table:
-    """A titled table with notes below it, which prints in a terminal or notebook and exports.
-
-    Attributes
-    ----------
-    title : str
-        The line above the table.
-    notes : tuple of str
-        The remarks and warnings below it.
-    """
-
-    title: str
-    _frame: pd.DataFrame
-    notes: tuple[str, ...] = ()
-    _labels: Mapping[Hashable, str] = field(default_factory=dict, kw_only=True)  # of columns
-
-    def to_frame(self) -> pd.DataFrame:
-        """The numbers at full precision, under the columns' names and not their labels."""
-        return self._frame.copy()
-
-    def shown(self) -> pd.DataFrame:
-        """The cells as text, with the row labels as the first column."""
-        grid = self.grid(for_paper=False)
-        return pd.DataFrame(grid.rows, columns=grid.flat_header, dtype=object)
+class Exportable:
+    """A result that can be written as a table for a paper."""
 
     def grid(self, for_paper: bool = True) -> Grid:
-        """What every format is written from. A terminal keeps the short names of the columns."""
-        frame = self._labelled(self._printed())
-        corner, names = one_line(frame.index.name or ""), list(map(one_line, frame.columns))
-        if for_paper:
-            corner = headings.ROWS.get(corner, corner)
-            names = [headings.COLUMNS.get(name, name) for name in names]
-        cells = _cells(frame).to_numpy().tolist()
-        rows = [[one_line(name), *row] for name, row in zip(frame.index, cells, strict=True)]
-        numbers = {
-            (at, column): float(value)
-            for at, row in enumerate(frame.to_numpy(object))
-            for column, value in enumerate(row, 1)
-            if isinstance(value, Real) and not isinstance(value, bool) and isfinite(value)
-        }
-        return Grid(self.title, [corner, *names], rows, self.notes, numbers=numbers)
-
-    def _printed(self) -> pd.DataFrame:
-        return self._frame
-
-    def _labelled(self, frame: pd.DataFrame) -> pd.DataFrame:
-        """With one level of row labels, in which the user's columns go by their labels."""
-        index, levels = frame.index, []
-        for at, name in enumerate(index.names):
-            labels = self._labels if name in _ROWS_OF_COLUMNS else {}
-            levels.append([labels.get(value, value) for value in index.get_level_values(at)])
-        names = [n if n in _ROWS_OF_COLUMNS else self._labels.get(n, n) for n in index.names]
-        if index.nlevels == 1:
-            return frame.set_axis(pd.Index(levels[0], name=names[0], tupleize_cols=False))
-        joined = [", ".join(map(str, row)) for row in zip(*levels, strict=True)]
-        return frame.set_axis(pd.Index(joined, name=", ".join(map(str, names))))
+        raise NotImplementedError
 
     def to_markdown(self) -> str:
         """The table in Markdown, then the notes."""
@@ -224,6 +172,68 @@ class Table:
         else:
             with replacing(path) as draft:
                 draft.write_text(_TEXT_FORMATS[ending](grid), encoding="utf-8")
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Table(Exportable):
+    """A titled table with notes below it, which prints in a terminal or notebook and exports.
+
+    Attributes
+    ----------
+    title : str
+        The line above the table.
+    notes : tuple of str
+        The remarks and warnings below it.
+    """
+
+    title: str
+    _frame: pd.DataFrame
+    notes: tuple[str, ...] = ()
+    _labels: Mapping[Hashable, str] = field(default_factory=dict, kw_only=True)  # of columns
+    _scale: str | None = field(default=None, kw_only=True)  # of its estimates
+
+    def to_frame(self) -> pd.DataFrame:
+        """The numbers at full precision, under the columns' names and not their labels."""
+        return self._frame.copy()
+
+    def shown(self) -> pd.DataFrame:
+        """The cells as text, with the row labels as the first column."""
+        grid = self.grid(for_paper=False)
+        return pd.DataFrame(grid.rows, columns=grid.flat_header, dtype=object)
+
+    def grid(self, for_paper: bool = True) -> Grid:
+        """What every format is written from. A terminal keeps the short names of the columns."""
+        frame = self._labelled(self._printed())
+        corner, names = one_line(frame.index.name or ""), list(map(one_line, frame.columns))
+        if self._scale in ("ratio", "odds-ratio"):
+            names = ["std_error_of_log" if name == "std_error" else name for name in names]
+        if for_paper:
+            corner = headings.ROWS.get(corner, corner)
+            names = [headings.COLUMNS.get(name, name) for name in names]
+        cells = _cells(frame).to_numpy().tolist()
+        rows = [[one_line(name), *row] for name, row in zip(frame.index, cells, strict=True)]
+        numbers = {
+            (at, column): float(value)
+            for at, row in enumerate(frame.to_numpy(object))
+            for column, value in enumerate(row, 1)
+            if isinstance(value, Real) and not isinstance(value, bool) and isfinite(value)
+        }
+        return Grid(self.title, [corner, *names], rows, self.notes, numbers=numbers)
+
+    def _printed(self) -> pd.DataFrame:
+        return self._frame
+
+    def _labelled(self, frame: pd.DataFrame) -> pd.DataFrame:
+        """With one level of row labels, in which the user's columns go by their labels."""
+        index, levels = frame.index, []
+        for at, name in enumerate(index.names):
+            labels = self._labels if name in _ROWS_OF_COLUMNS else {}
+            levels.append([labels.get(value, value) for value in index.get_level_values(at)])
+        names = [n if n in _ROWS_OF_COLUMNS else self._labels.get(n, n) for n in index.names]
+        if index.nlevels == 1:
+            return frame.set_axis(pd.Index(levels[0], name=names[0], tupleize_cols=False))
+        joined = [", ".join(map(str, row)) for row in zip(*levels, strict=True)]
+        return frame.set_axis(pd.Index(joined, name=", ".join(map(str, names))))
 
     def __repr__(self) -> str:
         return export.text(self.grid(for_paper=False))

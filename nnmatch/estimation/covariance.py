@@ -36,6 +36,14 @@ class Covariance:
     method: str
     weights: VarianceWeights | None = None
     least_variances: Floats | None = None  # per arm, where the matrix is a noisy difference
+    allows_for_score: bool = False
+
+    def allowing_for_score(self, matrix: Floats) -> "Covariance":
+        """With the matrix for matching on a fitted score, unless that correction overshoots."""
+        if not np.linalg.eigvalsh(np.nan_to_num(matrix))[0] > 0:
+            return self
+        method = f"{self.method}, allowing for the fitted score"
+        return replace(self, matrix=matrix, method=method, allows_for_score=True)
 
     def std_error(self, contrast: Floats) -> float:
         """Enlarged by Student's 97.5% point over the normal's, as in Imbens and Kolesar (2016)."""

@@ -6,8 +6,6 @@ set is many independent units with a common effect, and not one cluster. Dealing
 sum's noise, which is put back. For pairs this is the variance of the pairs' differences.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from nnmatch.designs.sets import Sets
@@ -77,7 +75,4 @@ def with_fitted_score(
         by_fit[arm] = model.fit.influence(unexplained * (of_tilt - model.log_slopes(arm)))
         if_known[arm] = unexplained + target * (predicted - target @ predicted)
     matrix = covariance.matrix + outer_products(if_known + by_fit) - outer_products(if_known)
-    if not np.linalg.eigvalsh(np.nan_to_num(matrix))[0] > 0:  # the correction can overshoot
-        return covariance
-    method = f"{covariance.method}, allowing for the fitted score"
-    return replace(covariance, matrix=matrix, method=method)
+    return covariance.allowing_for_score(matrix)

@@ -212,7 +212,4 @@ def _with_fitted_score(covariance: Covariance, scored: Scored) -> Covariance:
     adjusted = covariance.matrix + fitted_score_adjustment(
         sample, matches, model, scores, outcome.values, neighbors, options.sample_effect
     )
-    if np.linalg.eigvalsh(adjusted)[0] <= 0:  # in small samples the correction can overshoot
-        return covariance
-    method = f"{covariance.method}, allowing for the fitted score"
-    return replace(covariance, matrix=adjusted, method=method)
+    return covariance.allowing_for_score(adjusted)

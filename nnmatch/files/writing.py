@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from numbers import Integral
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,12 @@ import pandas as pd
 from pandas.api import types
 
 from nnmatch.files.header import tidy
-from nnmatch.inputs.fields import Field
+from nnmatch.inputs.fields import CodedLabel, Field
+from nnmatch.inputs.variable_labels import stored_labels
 from nnmatch.support.atomic import replacing
 
 _SHEET_ROWS = 1_048_575
+_STATA_LABEL = 80  # characters
 _WORKBOOK = {
     "constant_memory": True,
     "default_date_format": "yyyy-mm-dd hh:mm",
@@ -118,13 +121,32 @@ def _sheet_cell(cell: Any) -> Any:
 
 def _write_stata(table: pd.DataFrame, path: Path) -> None:
     """Stata's widest number is a double, so longer keys go as text."""
-    table = _in_plain_types(table)
+    value_labels = {name: found for name in table if (found := _value_labels(table[name]))}
+    variable_labels = {name: text[:_STATA_LABEL] for name, text in stored_labels(table).items()}
+    codes = {str(name): table[name].map(attrgetter("code"), "ignore") for name in value_labels}
+    table = _in_plain_types(table.assign(**codes))
+    days: Any = {}
     for name, column in table.items():
+        if column.dtype.kind == "M" and column.equals(column.dt.normalize()):
+            days[name] = "td"
         if column.dtype.kind in "iu" and (column.abs() >= 2**53).any():
             table[name] = _as_text(column)
         elif column.dtype.kind in "iu" and column.hasnans:
             table[name] = column.astype(float)
-    table.to_stata(path, write_index=False, version=118)
+    table.to_stata(
+        path, write_index=False, version=118, convert_dates=days,
+        value_labels=value_labels, variable_labels=variable_labels,
+    )  # fmt: skip
+
+
+def _value_labels(column: pd.Series) -> dict[Any, str]:
+    """Those that a column was read with, if Stata can hold their codes."""
+    if not isinstance(column.dtype, pd.CategoricalDtype):
+        return {}
+    labels = column.cat.categories
+    by_code = {label.code: str(label) for label in labels if isinstance(label, CodedLabel)}
+    is_whole = all(isinstance(c, int | float) and c % 1 == 0 and abs(c) < 2e9 for c in by_code)
+    return by_code if is_whole and len(by_code) == len(labels) else {}
 
 
 _WRITERS: dict[str, Callable[[pd.DataFrame, Path], object]] = {

@@ -12,7 +12,7 @@ from pandas.api import types
 
 from nnmatch.inputs.columns import measurements
 from nnmatch.inputs.covariates import Covariates
-from nnmatch.inputs.fields import Field
+from nnmatch.inputs.fields import CodedLabel, Field
 from nnmatch.inputs.outcome import (
     Outcome,
     OutcomeRoles,
@@ -21,6 +21,7 @@ from nnmatch.inputs.outcome import (
     outcome_of,
     with_outcome,
 )
+from nnmatch.inputs.rows import Rows
 from nnmatch.inputs.study import Study
 from nnmatch.inputs.variable_labels import Labels
 from nnmatch.support.arrays import Floats, Ints
@@ -43,7 +44,8 @@ class FollowUpRoles:
     censoring: str = "auto"
 
     def __post_init__(self) -> None:
-        vars(self).update(censoring=choose("censoring", self.censoring, ("auto", "independent")))
+        kinds = ("auto", "independent", "none")
+        vars(self).update(censoring=choose("censoring", self.censoring, kinds))
         if not isinstance(self.cause, Real | np.bool_) or self.cause == 0:
             raise ValueError(
                 f"{setting('cause', self.cause)} is not the code of an event; use a number other "
@@ -129,7 +131,7 @@ def read_follow_up(study: Study, follow_up: FollowUpRoles, roles: OutcomeRoles) 
     if follow_up.event is None:
         values, endings = measurements(field, "outcome"), np.full(len(field), CAUSE)
     else:
-        values, endings = _times(field), _endings(study.rows.field(follow_up.event), follow_up)
+        values, endings = _times(field), _endings(study.rows, follow_up)
         if invalid := study.sample.arms.count((values < 0) | np.isinf(values)):
             raise ValueError(
                 f"The time {brief(field.name)} is negative or infinite in {invalid}; count it from "
@@ -160,8 +162,16 @@ def _times(field: Field) -> Floats:
     return measurements(field, "time")
 
 
-def _endings(field: Field, follow_up: FollowUpRoles) -> Ints:
-    values, name = measurements(field, "event"), brief(field.name)
+def _event_codes(field: Field) -> Floats:
+    if field.is_categorical:
+        positions, labels = field.levels
+        if all(isinstance(each, CodedLabel) and isinstance(each.code, Real) for each in labels):
+            return np.array([*(label.code for label in labels), np.nan])[positions]
+    return measurements(field, "event")
+
+
+def _endings(rows: Rows, follow_up: FollowUpRoles) -> Ints:
+    values, name = _event_codes(rows.field(follow_up.event)), brief(follow_up.event)
     found = np.sort(pd.unique(values))
     codes = [int(code) if code.is_integer() else code for code in found[: _MOST_CODES + 1].tolist()]
     if len(found) > _MOST_CODES or found[0] < 0 or (found % 1).any():
@@ -169,10 +179,18 @@ def _endings(field: Field, follow_up: FollowUpRoles) -> Ints:
             f"The event {name} has the values {some(codes, 4)}; code it 0 for censored, 1 for the "
             "event, and 2, 3 and so on for events that compete with it."
         )
-    if codes == [1, 2]:
+    if follow_up.censoring == "none" and 0 in codes:
         raise ValueError(
-            f"The event {name} is coded 1 and 2, with no 0. If 1 is censored and 2 the event, as "
-            "in R, subtract 1. If they are competing events and nobody is censored, recode 2 as 3."
+            f"The event {name} has the code 0, for a censored row; leave out "
+            f"{setting('censoring', 'none')}."
+        )
+    # A subgroup can lack censored rows by chance, so the whole column shows how it is coded.
+    is_doubtful = follow_up.censoring != "none" and len(codes) > 1 and 0 not in codes
+    if is_doubtful and not (_event_codes(Field(rows.table[follow_up.event])) == 0).any():
+        raise ValueError(
+            f"The event {name} is coded {some(codes)}, with no 0. If one of those codes means "
+            "censored, as 1 does in R, recode it as 0. If they are competing events and nobody is "
+            f"censored, pass {setting('censoring', 'none')}."
         )
     if follow_up.cause not in codes:
         events = [code for code in codes if code]

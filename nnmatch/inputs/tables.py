@@ -1,5 +1,6 @@
 """Finding columns in a user's table."""
 
+import os
 from collections import Counter
 from collections.abc import Hashable, Iterable
 from difflib import get_close_matches
@@ -15,6 +16,8 @@ from nnmatch.support.spelling import brief, option, some
 
 def as_frame(data: Any, name: str = "data") -> pd.DataFrame:
     """A pandas view of a pandas, Polars or PyArrow table. Callers must not write to it."""
+    if isinstance(data, str | os.PathLike):
+        raise ValueError(f"{name} must be a table, not a path; load it with nnmatch.read.")
     frame = _in_pandas(data)
     if not isinstance(frame, pd.DataFrame):
         raise ValueError(
@@ -59,7 +62,7 @@ def as_features(data: Any, name: str) -> pd.DataFrame:
     array = np.asarray(data)
     if array.ndim not in (1, 2):
         raise ValueError(f"{name} has {array.ndim} dimensions; pass rows by columns.")
-    return as_frame(pd.DataFrame(array, copy=False), name)
+    return as_frame(pd.DataFrame(array, copy=False).infer_objects(), name)
 
 
 def aligned(data: Any, name: str, columns: Iterable[Hashable], named: bool) -> pd.DataFrame:

@@ -59,9 +59,17 @@ def fit_flexible_on_a_sample(sample: Sample, outcome: Outcome, weights: Floats) 
     )
     x = np.asfortranarray(x.T)
     rows, arrange = canonical_order(x, arm, sample.runtime, y)
+    clusters = (
+        None if outcome.clusters is None else gathered(drawn, outcome.clusters.codes)[0][rows]
+    )
     models = [
         learn_outcome(
-            arrange(x[rows]), 1 * (arm[rows] == one), y[rows], survey[rows], sample.runtime
+            arrange(x[rows]),
+            1 * (arm[rows] == one),
+            y[rows],
+            survey[rows],
+            sample.runtime,
+            clusters,
         )
         for one in ([1] if len(sample.arms) == 2 else range(len(sample.arms)))
     ]

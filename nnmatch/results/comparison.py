@@ -11,6 +11,7 @@ from nnmatch.designs.options import DesignOptions
 from nnmatch.designs.registry import scheme_of
 from nnmatch.diagnostics.balance import arm_moments
 from nnmatch.display import plots
+from nnmatch.display.export import Grid
 from nnmatch.display.table import Table
 from nnmatch.estimation.options import EffectOptions
 from nnmatch.estimation.survival.endpoints import Endpoint
@@ -93,7 +94,7 @@ class Comparison(Table):
                 both = jointly([(e.design, e._analysis, e._contrast) for e in effects])
                 rows[f"{first} vs {second}{arm}"] = both.difference(0, 1).row()
         frame = pd.DataFrame.from_dict(rows, orient="index").rename_axis("schemes")
-        return Table("Differences between schemes", frame)
+        return Table("Differences between schemes", frame, _scale=self._scale)
 
     def plot(self, ax: Any = None, *, kind: str | None = None) -> Any:
         """Draw the schemes' estimates or their balance.
@@ -115,6 +116,11 @@ class Comparison(Table):
         if choose("kind", kind or allowed[0], allowed) == "love":
             return plots.love(self._labelled(self._smd), ax=ax)
         return plots.forest(self._marked(), scale=str(self._scale), ax=ax)
+
+    def grid(self, for_paper: bool = True) -> Grid:
+        """What every format is written from. A paper has no use for the seconds."""
+        frame = self._frame.drop(columns="seconds") if for_paper else self._frame
+        return Table.grid(replace(self, _frame=frame), for_paper)
 
     def _marked(self) -> pd.DataFrame:
         frame, names = self._frame, []

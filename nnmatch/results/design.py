@@ -275,8 +275,8 @@ class Design(Summarised, Plan):
             ``"~ bs(age, df=4) + sex"`` is fitted by least squares, and a scikit-learn model out of
             fold.
         adjust : list of column names
-            More columns for the "auto" model, beside the covariates; for any other model, all of
-            its columns. By default they are the covariates and the `exact` columns.
+            The outcome model's columns; by default the covariates and the `exact` columns. If it
+            names no covariate, the "auto" model adds it to them.
         variance : "auto", "influence" or "abadie-imbens"
             How the standard error is found. "auto" allows for the fitting of the outcome model and
             of the weights. The others are for reproducing published results: "influence" is the
@@ -344,16 +344,17 @@ class Design(Summarised, Plan):
         time : column name
             From the start of treatment to the event or the last contact: numbers or durations.
         event : column name
-            0 or false for a censored row, and otherwise the code of the event that occurred.
+            0 or false for a censored row, and otherwise the code of the event that occurred. A
+            column with value labels from Stata or SPSS is read by its codes.
         cause : int
             The code of the event of interest. Any other code competes with it.
         outcome_model : "auto", "linear" or None
             The hazard model that corrects the bias. "default" is "auto", except that scheme
             "none" and your own weights have None.
-        censoring : "auto" or "independent"
+        censoring : "auto", "independent" or "none"
             Whether censoring may depend on the arm and the covariates, or on the arm alone.
             "independent" with no model gives the weighted Kaplan-Meier, Aalen-Johansen and Cox
-            estimates.
+            estimates. "none" says that nobody is censored, so that every code is an event.
         adjust : list of column names
             More columns for both hazard models, which always have those of the design.
         cluster : column name, or list of column names

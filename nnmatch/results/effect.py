@@ -1,6 +1,6 @@
 """The object that `estimate_effect` returns for one outcome and two arms."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -295,6 +295,16 @@ class Effect(Inference):
         return write_report(
             self.design, self._analysis, [self._contrast], path, schemes, call, include
         )
+
+    @property
+    def _title(self) -> str:
+        study, outcome = self.design.study, self._analysis.outcome.name
+        treatment = study.labels[study.roles.treatment]
+        return f"{self.design.estimand} of {treatment} on {study.labels[outcome]}"
+
+    @property
+    def _labels(self) -> Mapping[Hashable, str]:
+        return self.design.study.labels.of([self._analysis.outcome.name])
 
     @property
     def _outcome_columns(self) -> list[Hashable]:

@@ -121,9 +121,11 @@ class ArmEffects(Family):
         analysis = self._first._analysis
         return risks([(self.design, analysis)], analysis.contrasts())
 
-    def balance(self, *, squares: bool = False, products: bool = False) -> Balance:
+    def balance(
+        self, *, squares: bool = False, products: bool = False, extra: Any = None
+    ) -> Balance:
         """For each covariate, the largest gap between two arms; see `Design.balance`."""
-        return self._first.balance(squares=squares, products=products)
+        return self._first.balance(squares=squares, products=products, extra=extra)
 
     def by(self, column: Any) -> Any:
         """Each arm's effect in each level of a column, labelled (level, arm); see `Effect.by`."""

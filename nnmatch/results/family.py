@@ -1,6 +1,6 @@
 """What every result offers: one estimate with its uncertainty, or a family of them."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from nnmatch.display import plots
+from nnmatch.display.export import Grid
 from nnmatch.display.summary import Summarised, estimate_lines, render
-from nnmatch.display.table import Table, Text
+from nnmatch.display.table import Exportable, Table, Text
 from nnmatch.estimation.analysis import Analysis, Contrast
 from nnmatch.estimation.covariance import outer_products
 from nnmatch.estimation.estimates import Estimate, Estimates
@@ -21,7 +22,7 @@ from nnmatch.support.blocks import add_up, group_sums
 from nnmatch.support.spelling import brief, some
 
 
-class Inference(Summarised):
+class Inference(Summarised, Exportable):
     """An estimate with its uncertainty. Every result that holds one estimate has these."""
 
     @property
@@ -63,6 +64,24 @@ class Inference(Summarised):
         """
         return self._estimate.conf_int(alpha)
 
+    def to_frame(self) -> pd.DataFrame:
+        """One row, with the estimate, its standard error, its 95% limits and its p-value."""
+        return pd.DataFrame([self._estimate.row()], [self._title])
+
+    def grid(self, for_paper: bool = True) -> Grid:
+        """What every format is written from."""
+        scale = "ratio" if self._estimate.is_ratio else "difference"
+        table = Table(self._title, self.to_frame(), _labels=self._labels, _scale=scale)
+        return table.grid(for_paper)
+
+    @property
+    def _title(self) -> str:
+        raise NotImplementedError
+
+    @property
+    def _labels(self) -> Mapping[Hashable, str]:
+        return {}
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Quantity(Inference):
@@ -75,9 +94,9 @@ class Quantity(Inference):
     def _estimate(self) -> Estimate:
         return self._value
 
-    def to_frame(self) -> pd.DataFrame:
-        """One row, with the estimate, its standard error, its 95% limits and its p-value."""
-        return pd.DataFrame([self._value.row()], [self.title])
+    @property
+    def _title(self) -> str:
+        return self.title
 
     def summary(self) -> Text:
         """The estimate and its interval, in the words that printing shows."""

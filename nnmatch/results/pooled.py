@@ -103,8 +103,20 @@ def pooled_effects(copies: Sequence[Fits], *, is_list: bool) -> Any:
     return _pooled(found, None)
 
 
+class _OfImputations:
+    imputations: tuple[Any, ...]
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name == "imputations" or not hasattr(self.imputations[0], name):
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        raise AttributeError(
+            f"Each imputation has its own `{name}`; take it from those in `imputations`, as in "
+            f"fit.imputations[0].{name}."
+        )
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class Pooled(Inference):
+class Pooled(Inference, _OfImputations):
     """An estimate combined over several imputations.
 
     Attributes
@@ -144,10 +156,6 @@ class Pooled(Inference):
         }
         return estimate_facts(self._estimate) | {"p_value": self.p_value, "imputation": imputation}
 
-    def to_frame(self) -> pd.DataFrame:
-        """One row, with the estimate, its standard error, its 95% limits and its p-value."""
-        return pd.DataFrame([self._estimate.row()], [self._title])
-
     def summary(self) -> Text:
         """The estimate and what the gaps cost, in the words that printing shows."""
         facts = self.to_dict() | {"scale": "ratio" if self._estimate.is_ratio else "difference"}
@@ -156,11 +164,11 @@ class Pooled(Inference):
 
     @property
     def _title(self) -> str:
-        first = self.imputations[0]
-        if isinstance(first, Effect):
-            treatment, outcome = first.design.study.roles.treatment, first._analysis.outcome.name
-            return f"{first.design.estimand} of {treatment} on {outcome}"
-        return str(getattr(first, "title", "Pooled estimate"))
+        return str(getattr(self.imputations[0], "_title", "Pooled estimate"))
+
+    @property
+    def _labels(self) -> Mapping[Hashable, str]:
+        return getattr(self.imputations[0], "_labels", {})
 
     @property
     def _remark(self) -> str:
@@ -175,7 +183,7 @@ class Pooled(Inference):
         return text
 
 
-class _OverDesigns(PooledPaper):
+class _OverDesigns(PooledPaper, _OfImputations):
     """What pooled treatment effects share, whether of two arms or of more."""
 
     imputations: tuple[Any, ...]
@@ -190,9 +198,14 @@ class _OverDesigns(PooledPaper):
         df = self._degrees_if_complete
         return _pooled([copy.means() for copy in self.imputations], df)  # type: ignore[no-any-return]
 
-    def balance(self, *, squares: bool = False, products: bool = False) -> Balance:
+    def balance(
+        self, *, squares: bool = False, products: bool = False, extra: Any = None
+    ) -> Balance:
         """As in `Design.balance`, averaged; `worst_smd_after` is the largest in any imputation."""
-        tables = [copy.balance(squares=squares, products=products) for copy in self.imputations]
+        tables = [
+            copy.balance(squares=squares, products=products, extra=extra)
+            for copy in self.imputations
+        ]
         stacked = pd.concat([table.to_frame() for table in tables])
         frame = stacked.groupby(level=0, sort=False).mean()
         worst = stacked["smd_after"].abs().groupby(level=0, sort=False).max()
@@ -215,14 +228,6 @@ class _OverDesigns(PooledPaper):
         notes = across_copies([_notes_of(copy) for copy in self.imputations])
         facts: Facts = _typical([copy.to_dict() for copy in self.imputations])
         return facts | {"notes": remarks(notes), "warnings": warnings_in(notes)}
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or name == "imputations" or not hasattr(self.imputations[0], name):
-            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-        raise AttributeError(
-            f"Each imputation has its own `{name}`; take it from those in `imputations`, as in "
-            f"fit.imputations[0].{name}."
-        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -151,6 +151,7 @@ def variance_values(plan: Plan, analysis: Analysis) -> Facts:
     is_in_sets = variance.is_within_sets(weighting, options, outcome.is_complete)
     return {
         "variance_kind": "sets" if is_in_sets else _VARIANCES[form],
+        "allows_for_score": analysis.covariance.allows_for_score,
         "n_clusters": outcome.clusters.count if outcome.clusters else 0,
     }
 

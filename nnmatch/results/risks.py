@@ -22,7 +22,7 @@ from nnmatch.estimation.risks import (
 from nnmatch.pipeline import Plan
 from nnmatch.results.facts import arm_headings, estimate_facts, outcome_words, population
 from nnmatch.support.blas import serial_blas
-from nnmatch.support.spelling import brief, option
+from nnmatch.support.spelling import option
 
 _COLUMNS = [f"{kind}{end}" for kind in ("crude", "adjusted") for end in ("", "_low", "_high")]
 
@@ -38,9 +38,8 @@ def risks(
     plan.study.rows.require_memory("risks()")
     if not has_risks(analysis):
         raise ValueError(
-            f"Risks need a 0/1 outcome, without censoring or person-time; for "
-            f"{brief(str(analysis.outcome.name))} use means(), or name the level of a two-valued "
-            f"outcome that counts in {option('event')}."
+            "Risks need a 0/1 outcome, without censoring or person-time; use means(), or name the "
+            f"level of a two-valued outcome that counts in {option('event')}."
         )
     arms, counts = analysis.arms, event_counts(plan.sample, analysis)
     crude = [crude_analysis(own.sample, adjusted) for own, adjusted in copies]
@@ -90,11 +89,23 @@ def risks(
         (
             f"Crude: as observed in the {sum(counts[arm]['n'] for arm in compared):,} rows that "
             f"enter the design and have an outcome{survey}. Adjusted: for {population(plan)}.",
+            *_in_matched_sample(copies, {arm: headings[arm] for arm in compared}),
             "The number needed to treat is for one more event if the risk difference is positive, "
             'and for one fewer if it is negative. With "or more", the data allow either.',
         ),
         _rows=rows,
     )
+
+
+def _in_matched_sample(copies: Sequence[tuple[Plan, Analysis]], arms: dict[int, str]) -> list[str]:
+    """Each imputation matches other rows, so several have no one count."""
+    plan, analysis = copies[0]
+    if plan.weighting.sets is None or copies[1:]:
+        return []
+    is_used, outcome = (plan.weighting.weights > 0) & analysis.outcome.observed, analysis.outcome
+    sizes, events = map(analysis.arms.count, (is_used, is_used & (outcome.values > 0)))
+    counts = [f"{name} {events.by_arm[a]:,} / {sizes.by_arm[a]:,}" for a, name in arms.items()]
+    return [f"Events / N among the matched rows: {'; '.join(counts)}."]
 
 
 def _with_limits(estimate: Estimate) -> Sequence[float]:

@@ -83,8 +83,9 @@ def _of_column(
     for code, level in enumerate(levels):
         where, members = f"{column} = {level}", codes == code
         labels = [(level, arms.labels[c.arm]) for c in contrasts] if contrasts[1:] else [level]
+        share = plan.weighting.target[members].sum() / plan.weighting.target.sum()
         for label, contrast in zip(labels, contrasts, strict=True):
-            rows[label] = _counts(plan, whole, contrast, members)
+            rows[label] = _counts(plan, whole, contrast, members) | {"share": share}
         try:
             own = plan.study.restricted(
                 members, Note("subgroup", f"Subgroup {where}.", facts=where)
@@ -106,7 +107,7 @@ def _of_column(
             replace(note, kind=f"{note.kind} in {where}", text=f"{where}: {note.text}")
             for note in _news(part, analysis)
         ]
-        means += rows[labels[0]]["share"] * analysis.means
+        means += share * analysis.means
         for label, contrast in zip(labels, found, strict=True):
             fits[label] = _Fit(part, analysis, contrast)
             rows[label] |= _estimated(fits[label])
@@ -148,7 +149,9 @@ def _table(
     for contrast in contrasts:
         label = with_column(OVERALL, ("", whole.arms.labels[contrast.arm]) if contrasts[1:] else "")
         fits[label], everyone = _Fit(plan, whole, contrast), np.ones(len(plan.sample), bool)
-        rows[label] = _counts(plan, whole, contrast, everyone) | _estimated(fits[label])
+        rows[label] = (
+            _counts(plan, whole, contrast, everyone) | {"share": 1.0} | _estimated(fits[label])
+        )
     for column, (own, own_fits) in found.items():
         records = zip(own._frame.index, own._frame.to_dict("records"), strict=True)
         rows |= {with_column(column, label): row for label, row in records}
@@ -174,6 +177,7 @@ def _family(
     return Family(
         f"{plan.population.name} of {named[treatment]} on {named[outcome]} ({scale}), by {by}",
         frame,
+        () if plan.weighting.sets is None else ("The counts are of the rows that were matched.",),
         _labels=named.of(columns),
         _members={label: wrap(*fit) for label, fit in fits.items()},
         _estimates=jointly(list(fits.values())),
@@ -193,19 +197,22 @@ def _frame(rows: list[dict[str, Any]], index: pd.Index) -> pd.DataFrame:
 
 
 def _counts(plan: Plan, whole: Analysis, contrast: Contrast, members: Bools) -> dict[str, Any]:
-    arms, target, counted = plan.sample.arms, plan.weighting.target, {"n": members}
+    arms, counted = plan.sample.arms, {"n": members}
     if is_of_column(plan, whole) and whole.outcome.is_binary:
         counted["events"] = members & (whole.outcome.values > 0)
     return {
         f"{name}_{side}": arms.count(rows).by_arm[arm]
         for name, rows in counted.items()
         for side, arm in (("treated", contrast.arm), ("control", contrast.reference))
-    } | {"share": target[members].sum() / target.sum()}
+    }
 
 
 def _estimated(fit: _Fit) -> dict[str, Any]:
     largest = largest_smds(fit.plan.moments, fit.plan.population)["max_smd"]
-    return fit.contrast.estimate.row() | {"max_smd": largest}
+    row = fit.contrast.estimate.row() | {"max_smd": largest}
+    if fit.plan.weighting.sets is None:
+        return row
+    return row | _counts(*fit, fit.plan.weighting.weights > 0)
 
 
 def _contrast_of(means: Floats, contrast: Contrast, whole: Analysis) -> float:

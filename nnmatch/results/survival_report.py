@@ -82,7 +82,7 @@ def write_report(
         "estimates": effect_lines(facts),
         "lines": follow_up_lines(facts),
         "plot": plot,
-        "is_independent": roles.censoring == "independent",
+        "is_independent": roles.censoring != "auto",
         "has_models": curves.models is not None,
         "balance": diagnostics.balance(design, analysis),
         "schemes": other_schemes(design, analysis, [risk._contrast for risk in risks], schemes),

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone, is_classifier
 
+from nnmatch.inputs.fields import Field
 from nnmatch.inputs.tables import as_features, column_names, is_table, require_columns
 from nnmatch.learners import user_model
 from nnmatch.ratios.base import Samples, checked_weights
@@ -27,7 +28,7 @@ from nnmatch.shift.weights import (
     new_ratio,
     tempered,
 )
-from nnmatch.support.arrays import Floats, effective_size
+from nnmatch.support.arrays import Floats, Ints, effective_size
 from nnmatch.support.choices import choose, flag, number_between
 from nnmatch.support.runtime import Runtime
 from nnmatch.support.spelling import option, setting
@@ -71,6 +72,7 @@ class ShiftAdapter(TableEstimator, ABC):
         *,
         X_target: Any = None,
         X_source: Any = None,
+        cluster: Any = None,
         **fit_params: Any,
     ) -> Self:
         """Fit on labelled source rows.
@@ -86,6 +88,9 @@ class ShiftAdapter(TableEstimator, ABC):
             `Unsplit` for cross-validation.
         X_source : table or array
             Unlabelled source rows on which to estimate the ratio in place of X.
+        cluster : array
+            A label for each row of X, if rows repeat units such as people. Held-out errors then
+            come from other units. By default, units are looked for in the columns.
         **fit_params
             For the estimator's own `fit`. Rows to stop early on are prepared as X is.
 
@@ -106,6 +111,11 @@ class ShiftAdapter(TableEstimator, ABC):
         estimator = self._learner(runtime)
         clips, exponents = self._grid()
         X, outcome = self._read_training(X, y)
+        if X_target is None and getattr(sample_weight, "ndim", 1) == 2:
+            raise ValueError(
+                "The third argument of fit is sample_weight, one number a row; pass the target's "
+                "rows by name, as in fit(X, y, X_target=...)."
+            )
         if sample_weight is not None:
             sample_weight = checked_weights(sample_weight, len(X), option("sample_weight"))
         if sample_weight is not None or self.density_ratio is not None:
@@ -119,7 +129,9 @@ class ShiftAdapter(TableEstimator, ABC):
         samples = {name: self._preprocess(rows) for name, rows in samples.items()}
         is_automatic = _is_auto(self.clip) and _is_auto(self.density_ratio)
         chooses_exponent = is_automatic and _is_auto(self.exponent)
-        is_covered = self._check_coverage(features, samples, chooses_exponent, runtime)
+        coverage = self._check_coverage(features, samples, chooses_exponent, runtime)
+        is_covered = coverage is None or coverage.verdict != "refuse"
+        units = _units(cluster, coverage, len(X))
         ratio = self._weigh(X, features, samples, runtime)
         if is_automatic:
             clips = (automatic_clip(ratio),)
@@ -128,7 +140,7 @@ class ShiftAdapter(TableEstimator, ABC):
         params = {name: self._fit_argument(name, value) for name, value in fit_params.items()}
         classes = np.unique(outcome) if is_classifier(self) else None
         training = Training(
-            estimator, self._present(features), outcome, sample_weight, params, classes
+            estimator, self._present(features), outcome, sample_weight, params, classes, units
         )
         chosen = tempering.Trial(clips[0], exponents[0], np.nan)
         trials: list[tempering.Trial] = []
@@ -220,17 +232,17 @@ class ShiftAdapter(TableEstimator, ABC):
 
     def _check_coverage(
         self, source: Any, samples: dict[str, Any], is_needed: bool, runtime: Runtime
-    ) -> bool:
-        """Whether most of the target is covered, if that is to be enforced or `is_needed`."""
+    ) -> Coverage | None:
+        """How far the target is covered, if that is to be enforced or `is_needed`."""
         enforce = flag("check_overlap", self.check_overlap)
         if "X_target" not in samples or not (enforce or is_needed):
-            return True
+            return None
         compared = self._compared(source), self._compared(samples["X_target"])
         both = Samples.read(*compared, runtime, ("X", "X_target"))
         coverage = Coverage.assess(both.both, both.n_source)
         if enforce:
             coverage.enforce()
-        return coverage.verdict != "refuse"
+        return coverage
 
     def _weigh(self, X: Any, source: Any, samples: dict[str, Any], runtime: Runtime) -> Floats:
         """The ratio at the labelled rows. `source` is X after the preprocessor."""
@@ -260,6 +272,11 @@ class ShiftAdapter(TableEstimator, ABC):
         if self.covariates is None:
             return rows
         frame, names = as_features(rows, "X"), list(column_names("covariates", self.covariates))
+        if self.preprocessor is not None and not is_table(rows) and not set(names) <= {*frame}:
+            raise ValueError(
+                f"{option('covariates')} names columns of the preprocessor's output, which has no "
+                "names; call its set_output(transform='pandas'), or give positions."
+            )
         require_columns(frame.columns, "covariates", names)
         return frame[names] if is_table(rows) else frame[names].to_numpy()
 
@@ -283,6 +300,21 @@ class ShiftAdapter(TableEstimator, ABC):
             pairs = [value] if isinstance(value, tuple) else value
             return [(prepared(rows), outcome) for rows, outcome in pairs]
         return tuple(map(prepared, value)) if isinstance(value, tuple) else prepared(value)
+
+
+def _units(cluster: Any, coverage: Coverage | None, n_rows: int) -> Ints | None:
+    """The labelled rows' units: those that were named, or else any that the columns show."""
+    if cluster is None:
+        units = coverage and coverage.units
+        return units.codes[:n_rows] if units and np.ptp(units.codes[:n_rows]) else None
+    if np.shape(cluster) == (n_rows,):
+        codes, labels = Field(pd.Series(np.asarray(cluster))).levels
+        if codes.min() >= 0 and len(labels) > 1:
+            return codes
+    raise ValueError(
+        f"{option('cluster')} needs a label for each of the {n_rows:,} rows of X, with no gaps "
+        "and not all the same; pass the column of your units, or leave it out."
+    )
 
 
 def _is_auto(value: Any) -> bool:

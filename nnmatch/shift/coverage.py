@@ -6,6 +6,7 @@ import numpy as np
 
 from nnmatch.diagnostics.support import Support
 from nnmatch.inputs.covariates import Covariates
+from nnmatch.inputs.sample import Groups
 from nnmatch.support.arrays import Floats
 from nnmatch.support.blas import serial_blas
 from nnmatch.support.errors import OverlapError, OverlapWarning, warn
@@ -17,6 +18,7 @@ class Coverage:
     uncovered_share: float  # of the target
     verdict: str  # as `Support.verdict` gives it
     doubt: str | None
+    units: Groups | None  # which rows of either table repeat, such as a person's visits
 
     @classmethod
     @serial_blas()
@@ -27,14 +29,14 @@ class Coverage:
         population = np.where(in_target, 1.0 if weights is None else weights, 0.0)
         share = support.share(population)
         if (verdict := support.verdict(share)) == "fine":
-            return cls(share, verdict, None)
+            return cls(share, verdict, None, support.clusters())
         names = support.culprits()
         doubt = (
             f"The source does not cover the target: about {share:.0%} of the target's rows have no "
             f"comparable source rows, mainly because of column{'s' * (len(names) > 1)} "
             f"{some(names)}. No weights can stand in for them."
         )
-        return cls(share, verdict, doubt)
+        return cls(share, verdict, doubt, support.clusters())
 
     def enforce(self) -> None:
         """A large uncovered share is an error, and a smaller one a warning."""

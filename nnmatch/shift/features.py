@@ -12,6 +12,20 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 from nnmatch.inputs.columns import measurements
 from nnmatch.inputs.fields import Field
 from nnmatch.inputs.tables import aligned, as_frame, is_table, require_columns
+from nnmatch.support.errors import NnmatchWarning, warn
+
+
+def check_row_order(X: Any, y: Any) -> None:
+    """scikit-learn pairs X and y by position, which pandas users may not expect."""
+    if not (isinstance(X, pd.DataFrame) and isinstance(y, pd.Series)) or X.index.equals(y.index):
+        return
+    if len(X) == len(y) and X.index.is_unique and X.index.isin(y.index).all():
+        warn(
+            NnmatchWarning(
+                "X and y have the same row labels in different orders, and are paired by position. "
+                "Pass y.loc[X.index] to pair them by label, or y.to_numpy() if position is right."
+            )
+        )
 
 
 class TableEstimator(BaseEstimator):  # type: ignore[misc]
@@ -35,6 +49,7 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
             X = self._read_array(X, reset=True)
         if y is None:
             raise ValueError("fit requires y to be passed, but the target y is None; pass y.")
+        check_row_order(X, y)
         outcome = column_or_1d(y, warn=True)
         if not is_classifier(self):
             outcome = measurements(Field(pd.Series(outcome, name="y")), "outcome")

@@ -131,6 +131,8 @@ def _libraries(learner: Any) -> set[str]:
 
 
 def _reads_tables(learner: Any) -> bool:
+    if "xgboost" in _libraries(learner):  # whose tags promise text, but which takes only categories
+        return False
     return (
         isinstance(learner, Pipeline)
         or "catboost" in _libraries(learner)

@@ -110,7 +110,7 @@ def _shares(
             f"The margin of {brief(name)} cannot be met: the sample has no rows with "
             f"{some(empty)}. Merge such a level with another, in the margin and in the sample."
         )
-    return Margin(name, codes, sizes / sizes.sum(), levels, count=_count(name, sizes))
+    return Margin(name, codes, sizes / sizes.sum(), levels, count=_count(name, sizes, len(codes)))
 
 
 def _level_codes(name: Hashable, columns: pd.DataFrame, levels: list[Any], crossed: bool) -> Ints:
@@ -146,7 +146,7 @@ def combinations(codes: list[Ints]) -> tuple[Ints, Ints]:
     return cells, examples
 
 
-def _count(name: Hashable, sizes: Floats) -> float | None:
+def _count(name: Hashable, sizes: Floats, n_rows: int) -> float | None:
     """The total of counts, or None for shares or percentages that add up but for rounding."""
     total = float(sizes.sum())
     for shares in (sizes, sizes / 100):
@@ -158,5 +158,10 @@ def _count(name: Hashable, sizes: Floats) -> float | None:
         raise ValueError(
             f"The shares in the margin of {brief(name)} add up to {total:.6g}, not 1; correct "
             "them, or add the level that is left out."
+        )
+    if abs(total - 100) < 15 and total < n_rows:  # no population is smaller than its sample
+        raise ValueError(
+            f"The percentages in the margin of {brief(name)} add up to {total:.6g}, not 100; "
+            "correct them or, if they are counts in thousands or millions, write them in full."
         )
     return total

@@ -33,7 +33,7 @@ from nnmatch.shift.margins import combinations
 from nnmatch.shift.tails import FEWEST_ROWS, Tails
 from nnmatch.support.arrays import Floats, Ints
 from nnmatch.support.notes import Note, announce, remarks, warnings_in
-from nnmatch.support.spelling import option
+from nnmatch.support.spelling import option, some
 
 SAMPLES = ("source", "target")
 _IN_THE_TARGET = Estimand("target mean", population=1, arms=(0,))
@@ -91,8 +91,11 @@ class TargetMean(Inference):
             "Method": f"nearest-neighbour matching, M = {self.n_matches}",
             "Outcome model": self.outcome_model,
         }
-        title = f"Mean of {self._outcome} in the target"
-        return render(title, lines, notes=self._notes, warnings=self._warnings)
+        return render(self._title, lines, notes=self._notes, warnings=self._warnings)
+
+    @property
+    def _title(self) -> str:
+        return f"Mean of {self._outcome} in the target"
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,6 +139,12 @@ class Pair:
         if check_overlap:
             coverage = Coverage.assess(both, int(arms.sizes[0]), weights)
             coverage.enforce()
+            if clusters is None and (clusters := coverage.units) is not None:
+                text = (
+                    f"Rows that agree on {some(clusters.columns)} seem to repeat a unit, and are "
+                    f"one cluster; {option('cluster')} can name others."
+                )
+                history.append(Note("repeated units", text))
 
         weights = weights / (arms.sums(weights) / arms.sizes)[arms.codes]
         one_stratum = Groups(np.zeros_like(arms.codes))

@@ -12,6 +12,7 @@ from nnmatch.inputs.fields import Field
 from nnmatch.inputs.study import Roles
 from nnmatch.inputs.tables import aligned, as_features, column_names, is_table, require_columns
 from nnmatch.ratios.base import Samples
+from nnmatch.shift.features import check_row_order
 from nnmatch.shift.pairing import SAMPLES, Pair, TargetMean, design_options, read_clusters
 from nnmatch.shift.survey import pair_weights
 from nnmatch.support.arrays import Floats
@@ -110,6 +111,7 @@ def target_score(
     else:
         target = aligned(X_target, "X_target", features, named=False)
     inputs = X if len(features) == source.shape[1] else source[features]
+    check_row_order(X, y)
     losses = _losses(model, inputs, _labels(y, len(source)), loss)
 
     names = list(column_names("covariates", covariates) or features)

@@ -10,6 +10,7 @@ from sklearn.base import clone
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
 
 from nnmatch.learners.canonical import canonical_order
+from nnmatch.learners.folds import deal_folds
 from nnmatch.learners.user_model import fit_weighted
 from nnmatch.support.arrays import Bools, Floats, Ints
 from nnmatch.support.runtime import Runtime
@@ -32,6 +33,7 @@ class Training:
     sample_weight: Floats | None
     params: dict[str, Any]  # further arguments of `fit`
     classes: Any = None  # None for a regressor
+    units: Ints | None = None  # which folds must keep whole
 
     def __getitem__(self, rows: Ints) -> "Training":
         def is_by_row(value: Any) -> bool:
@@ -43,9 +45,9 @@ class Training:
             for name, value in self.params.items()
         }
         given = None if self.sample_weight is None else self.sample_weight[rows]
-        return replace(
-            self, X=take(self.X, rows), y=self.y[rows], sample_weight=given, params=params
-        )
+        units = None if self.units is None else self.units[rows]
+        X, y = take(self.X, rows), self.y[rows]
+        return replace(self, X=X, y=y, sample_weight=given, params=params, units=units)
 
     def combined(self, ratio: Floats) -> Floats:
         return ratio if self.sample_weight is None else ratio * self.sample_weight
@@ -87,9 +89,9 @@ class Training:
         """Each fold's rows, and the model fitted without them. Classes are spread over folds."""
         dealt = np.argsort(self.goal.argmax(axis=1), kind="stable")
         tolerant = replace(self, estimator=_tolerating_new_labels(self.estimator))
-        for fold in range(n_folds):
-            out = dealt[fold::n_folds]
-            kept = np.delete(np.arange(len(dealt)), out)
+        folds = deal_folds(dealt, np.zeros_like(dealt), n_folds, self.units)
+        for fold in range(folds.max() + 1):
+            out, kept = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
             yield out, tolerant[kept].fit(None if ratio is None else ratio[kept])
 
 

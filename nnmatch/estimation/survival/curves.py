@@ -19,6 +19,7 @@ from nnmatch.inputs.sample import Sample
 from nnmatch.learners.outcome import fit_outcome
 from nnmatch.learners.outcome_fit import OutcomeFit
 from nnmatch.support.arrays import Bools, Floats
+from nnmatch.support.notes import Notes
 from nnmatch.support.spelling import brief, option, setting
 
 MODELS = ("auto", "linear", None)
@@ -135,6 +136,17 @@ class Curves:
             means=level + np.einsum("act,act->a", payoff, self.mass),
             plain_means=level + np.einsum("act,act->a", payoff, self.table.mass),
         )
+
+    def halfway(self) -> Analysis:
+        """The difference in risk when half of the events are past, which stands for the curves."""
+        events = self.counts.ended[:, CAUSE].sum(axis=0).cumsum()
+        time = min(self.times[events.searchsorted(events[-1] / 2)], self.latest)
+        found = self._scored(self.follow_up.roles.time, self.payoff(self.times <= time), 0.0)
+        return replace(found, options=replace(found.options, scale="difference"))
+
+    def with_notes(self, notes: Notes) -> "Curves":
+        outcome = replace(self.follow_up.outcome, notes=notes)
+        return replace(self, follow_up=replace(self.follow_up, outcome=outcome))
 
     def analyse_values(self, name: Hashable, values: Floats, fit: OutcomeFit | None) -> Analysis:
         """Values that stand in for an outcome take the same road as any other."""

@@ -10,12 +10,13 @@ from nnmatch.inputs.arms import Estimand
 from nnmatch.inputs.covariates import Covariates
 from nnmatch.inputs.sample import Sample
 from nnmatch.learners.canonical import canonical_order
-from nnmatch.learners.folds import N_FOLDS, deal_folds, mean_over_equal_rows
+from nnmatch.learners.folds import N_FOLDS, deal_folds, equal_rows, mean_over_equal_rows
 from nnmatch.learners.index.logistic import logit_loss
 from nnmatch.learners.index.model import IndexFit, fit_index
 from nnmatch.learners.index.multinomial import chances_at, fit_multinomial
 from nnmatch.learners.index.newton import Loss
-from nnmatch.support.arrays import Bools, Floats
+from nnmatch.learners.units import assigned_together, repeated_units
+from nnmatch.support.arrays import Bools, Floats, Ints, take_rows
 from nnmatch.support.blocks import per_row, stacked, stored, total, weighted_mean
 from nnmatch.support.errors import FitError
 from nnmatch.support.runtime import Runtime
@@ -166,7 +167,7 @@ def _classified(sample: Sample, model: Any) -> Propensity:
 
     values, arm, runtime = sample.covariates.values, sample.arms.codes, sample.runtime
     rows, _ = canonical_order(sample.covariates.standardized, arm, runtime, sample.survey)
-    folds = deal_folds(rows, arm, N_FOLDS)
+    folds = deal_folds(rows, arm, N_FOLDS, _treated_together(sample, rows))
 
     def chance_of(members: Bools) -> Floats:
         label = members.astype(np.int64)
@@ -178,6 +179,14 @@ def _classified(sample: Sample, model: Any) -> Propensity:
         return Propensity(np.array([1 - score, score]))
     chances = np.array([chance_of(members) for members in sample.arms.members])
     return Propensity(chances / np.maximum(chances.sum(axis=0), 1e-300))
+
+
+def _treated_together(sample: Sample, rows: Ints) -> Ints | None:
+    """Each row's unit, if rows repeat units. Folds that split one let a classifier recognise it."""
+    values = sample.covariates.standardized
+    shuffled, label = take_rows(values, rows), 1 * (sample.arms.codes[rows] > 0)
+    units = assigned_together(shuffled, label) or repeated_units(shuffled, label)
+    return None if units is None else equal_rows(values[:, units.columns])
 
 
 def _log_density(index: Floats) -> Floats:
