@@ -122,7 +122,8 @@ def match(
         Survey weights. Rows with weight 0 are left out, and counted.
     propensity_model : "logit", "probit", a formula or a scikit-learn classifier
         For the options that use a propensity. A formula such as ``"~ bs(age, df=4) + sex * race"``
-        gives a logit of those terms.
+        gives a logit of those terms. A classifier predicts out of fold, and its scores are
+        recalibrated if they are too extreme.
     propensity : column name
         Propensities made elsewhere, in place of a model.
     labels : dict from column name to text

@@ -279,6 +279,8 @@ def design(
     if options.cap is not None:
         weighting = capped(weighting, sample, options.cap)
     notes += weighting.notes
+    if weighting.propensity is not None:
+        notes += weighting.propensity.notes
     if options.check_overlap:
         if waits:
             notes += overlap_notes(weighting.target)

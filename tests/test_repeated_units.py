@@ -74,3 +74,13 @@ def test_an_id_that_repeats_is_the_cluster(source, target, command, tmp_path, mo
 
     assert std_error("--id person") == pytest.approx(std_error("--cluster person"), rel=0.01)
     assert std_error("--id person") > 1.3 * std_error("")
+
+
+@pytest.mark.parametrize("n_visits", [1, 8])
+def test_an_overconfident_classifier_is_recalibrated(n_visits):
+    table, model = visits(2, 4000 // n_visits, n_visits), LGBMClassifier(verbose=-1, n_jobs=1)
+    roles = {"outcome": "y", "treatment": "d", "covariates": X, "scheme": "ipw"}
+    fit = nnmatch.estimate_effect(table, **roles, propensity_model=model)
+    assert "recalibrated" in fit.summary()
+    assert fit.std_error < 1.25 * nnmatch.estimate_effect(table, **roles).std_error
+    assert fit.conf_int()[0] < 0 < fit.conf_int()[1]

@@ -9,16 +9,14 @@ from scipy.special import log_ndtr, logit, ndtr, ndtri
 from nnmatch.inputs.arms import Estimand
 from nnmatch.inputs.covariates import Covariates
 from nnmatch.inputs.sample import Sample
-from nnmatch.learners.canonical import canonical_order
-from nnmatch.learners.folds import N_FOLDS, deal_folds, equal_rows, mean_over_equal_rows
 from nnmatch.learners.index.logistic import logit_loss
 from nnmatch.learners.index.model import IndexFit, fit_index
 from nnmatch.learners.index.multinomial import chances_at, fit_multinomial
 from nnmatch.learners.index.newton import Loss
-from nnmatch.learners.units import assigned_together, repeated_units
-from nnmatch.support.arrays import Bools, Floats, Ints, take_rows
+from nnmatch.support.arrays import Bools, Floats
 from nnmatch.support.blocks import per_row, stacked, stored, total, weighted_mean
 from nnmatch.support.errors import FitError
+from nnmatch.support.notes import Notes
 from nnmatch.support.runtime import Runtime
 from nnmatch.support.spelling import some
 
@@ -30,6 +28,7 @@ class Propensity:
     chances: Floats  # shape (arms, rows); each with its own precision
     fit: IndexFit | None = None  # for the parametric models
     slope: Floats | None = None  # of the score in the index, with two arms
+    notes: Notes = ()
 
     @property
     def score(self) -> Floats:
@@ -101,7 +100,10 @@ def fit_propensity(sample: Sample, model: Any) -> Propensity:
     """`model` is "logit", "probit" or a classifier."""
     arms, covariates, runtime = sample.arms, sample.covariates, sample.runtime
     if not isinstance(model, str):
-        return _classified(sample, model)
+        from nnmatch.learners.user_propensity import classify  # scikit-learn is slow to import
+
+        chances, notes = classify(sample, model)
+        return Propensity(chances, notes=notes)
     if len(arms) == 2:
         return fit_link(covariates, arms.members[1], sample.survey, model, runtime)
     fit = fit_multinomial(covariates, arms.members, sample.survey)
@@ -159,34 +161,6 @@ def _exactly_times(basis: Floats, slopes: Floats, runtime: Runtime) -> Floats:
     scaled = basis[:, 1:]
     parts = runtime.over_rows(lambda rows: (scaled[rows] * slopes[1:]).sum(axis=1), *scaled.shape)
     return np.concatenate(parts) + slopes[0]  # type: ignore[no-any-return]
-
-
-def _classified(sample: Sample, model: Any) -> Propensity:
-    """Out of fold. With several arms, each is told from the rest, and the chances are rescaled."""
-    from nnmatch.learners.user_model import out_of_fold  # scikit-learn is slow to import
-
-    values, arm, runtime = sample.covariates.values, sample.arms.codes, sample.runtime
-    rows, _ = canonical_order(sample.covariates.standardized, arm, runtime, sample.survey)
-    folds = deal_folds(rows, arm, N_FOLDS, _treated_together(sample, rows))
-
-    def chance_of(members: Bools) -> Floats:
-        label = members.astype(np.int64)
-        scores = out_of_fold(model, values, label, sample.given_survey, rows, folds, runtime)
-        return mean_over_equal_rows(scores, values)
-
-    if len(sample.arms) == 2:
-        score = chance_of(sample.arms.members[1])
-        return Propensity(np.array([1 - score, score]))
-    chances = np.array([chance_of(members) for members in sample.arms.members])
-    return Propensity(chances / np.maximum(chances.sum(axis=0), 1e-300))
-
-
-def _treated_together(sample: Sample, rows: Ints) -> Ints | None:
-    """Each row's unit, if rows repeat units. Folds that split one let a classifier recognise it."""
-    values = sample.covariates.standardized
-    shuffled, label = take_rows(values, rows), 1 * (sample.arms.codes[rows] > 0)
-    units = assigned_together(shuffled, label) or repeated_units(shuffled, label)
-    return None if units is None else equal_rows(values[:, units.columns])
 
 
 def _log_density(index: Floats) -> Floats:
