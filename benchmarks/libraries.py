@@ -13,7 +13,6 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 from benchmarks.calls import CALLS
 from benchmarks.studies import Study
 from benchmarks.timing import seconds
-from nnmatch.learners import gram
 from nnmatch.learners.networks.training import fit_networks
 from nnmatch.learners.trees.boosting import boost
 from nnmatch.support.ordering import ascending
@@ -102,11 +101,7 @@ PARTS = {
         lambda: replacing(fit_networks, library_networks),
         ["DeepDensityRatio.fit", "DeepReLURegressor.fit"],
     ),
-    "sort": (lambda: replacing(ascending, library_sort), ["balance", "estimate_effect"]),
-    "Gram kernel": (
-        lambda: patch.object(gram, "_NARROW", 0),
-        ["weight, ipw, unchecked", "three arms, ipw, linear", "estimate_effect"],
-    ),
+    "sort": (lambda: replacing(ascending, library_sort), ["balance"]),
 }
 
 if __name__ == "__main__":
@@ -117,7 +112,7 @@ if __name__ == "__main__":
         for n in (2_000, 20_000) if part == "network trainer" else (2_000, 50_000, 1_000_000):
             study = Study("skewed", n)
             for name in calls:
-                ours = seconds(CALLS[name](study))
+                ours = seconds(CALLS[name](study), 5)
                 with swap():
                     theirs = seconds(CALLS[name](study), 3 if ours < 0.5 else 1)
                 print(

@@ -52,7 +52,7 @@ def leaves_in_order(tree: Tree) -> Ints:
 @step
 def _find_copies(rows: Floats, table: Ints, distinct: Floats, copy_of: Ints) -> int:
     """List the distinct rows, and point each row to its own among them. Returns their number."""
-    (n, d), bits, count, slots = rows.shape, rows.view(np.uint64), 0, 1
+    (n, d), count, slots = rows.shape, 0, 1
     while slots < 2 * n:
         slots *= 2
     for slot in range(slots):
@@ -60,7 +60,8 @@ def _find_copies(rows: Floats, table: Ints, distinct: Floats, copy_of: Ints) -> 
     for i in range(n):
         code = np.uint64(0)
         for k in range(d):
-            code = (code ^ (code >> np.uint64(29))) * np.uint64(0x9E3779B97F4A7C15) + bits[i, k]
+            bits = np.float64(rows[i, k]).view(np.uint64)
+            code = (code ^ (code >> np.uint64(29))) * np.uint64(0x9E3779B97F4A7C15) + bits
         code = (code ^ (code >> np.uint64(32))) * np.uint64(0x9E3779B97F4A7C15)
         copy_of[i] = np.int64(code >> np.uint64(32))
     for i in range(n):

@@ -1,6 +1,7 @@
-"""The order of a column's rows, three times as fast as `argsort` gives it.
+"""The order of a column's rows.
 
 Each value's leading bits and its row number share one integer, so that a plain sort orders both.
+This is kept for speed: with `argsort`, a long table's `balance` takes about twice as long.
 """
 
 import numpy as np

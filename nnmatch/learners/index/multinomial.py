@@ -53,7 +53,7 @@ def _loss_sums(
         chances, weight = np.exp(log_chances[1:]), weights[rows]
         information = np.empty(slopes.shape * 2)
         for j, k in combinations_with_replacement(range(len(slopes)), 2):
-            # The Gram kernel takes positive weights; two different indices have negative ones.
+            # `part_of_gram` takes positive weights; two different indices have negative ones.
             curvature = weight * chances[j] * (1 - chances[j] if j == k else chances[k])
             block = part_of_gram(basis, rows, curvature)
             information[j, :, k] = information[k, :, j] = block if j == k else -block

@@ -1,6 +1,7 @@
 """A ReLU network that takes its Adam steps in a kernel.
 
-The networks are small, so in NumPy or scikit-learn a step costs mostly calls, which hold the GIL.
+This is kept for speed. The networks are small, so in scikit-learn a step costs mostly calls, and
+the public fits take at least three times as long (benchmarks/libraries.py).
 A layer's matrix is by unit, by input, and its last input is the constant 1.
 """
 

@@ -1,7 +1,8 @@
 """Cross-fitted boosted trees, all folds stopped together on their held-out loss.
 
-Every default call fits these, mostly on a few thousand rows, where scikit-learn's boosting spends
-its time in per-tree overhead and cannot stop several folds as one.
+These are kept for speed. scikit-learn's boosting spends its time in per-tree overhead, and with it
+the default effect takes from over twice as long on a million rows to many times as long on a few
+thousand (benchmarks/libraries.py).
 """
 
 from dataclasses import dataclass
