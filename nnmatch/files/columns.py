@@ -1,7 +1,7 @@
 """Giving each column of a file a type. What that type means is for `inputs.fields` to say."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
@@ -15,6 +15,7 @@ from nnmatch.inputs.columns import can_be_category, disguise, is_identifier
 from nnmatch.inputs.fields import Field
 from nnmatch.inputs.numerals import TEXT, Readings, looks_numeric, odd_symbols, read_numbers
 from nnmatch.support.notes import Note
+from nnmatch.support.runtime import Runtime
 from nnmatch.support.spelling import brief, option
 
 _INTEGER = r"[-+]?\d+"
@@ -55,7 +56,7 @@ def interpret(cells: Cells, wanted: Wanted, layout: Layout) -> pd.DataFrame:
     columns = [
         _Column(
             name,
-            cells,
+            _alone(cells, name),
             layout,
             gaps.own_codes(name, wanted.names, layout),
             is_group=name in wanted.groups,
@@ -65,12 +66,11 @@ def interpret(cells: Cells, wanted: Wanted, layout: Layout) -> pd.DataFrame:
         )
         for name in wanted.analysed
     ]
-    found: dict[str, pd.Series | _Written] = {}
-    for column in columns:
-        try:
-            found[column.name] = _read(column)
-        except ValueError as error:
-            found[column.name] = _left_as_text(column, error)
+    results = Runtime().map(_read_or_error, columns, len(cells.frame) * len(columns) / 4)
+    found = {
+        column.name: _left_as_text(column, result) if isinstance(result, ValueError) else result
+        for column, result in zip(columns, results, strict=True)
+    }
     written = [values for values in found.values() if isinstance(values, _Written)]
     evidence = {mark for values in written for mark in values.readings.evidence}
     table = {}
@@ -81,6 +81,7 @@ def interpret(cells: Cells, wanted: Wanted, layout: Layout) -> pd.DataFrame:
             except ValueError as error:
                 values = _left_as_text(column, error)
         table[column.name] = _on_every_row(values, cells.frame.index)
+        cells.notes.extend(column.cells.notes)
     return pd.DataFrame(table, cells.frame.index)
 
 
@@ -90,6 +91,19 @@ def as_text(column: pd.Series) -> pd.Series:
             lambda cell: cell if isinstance(cell, str) else tidy(cell), na_action="ignore"
         )
     return column.astype(TEXT).str.strip()
+
+
+def _alone(cells: Cells, name: str) -> Cells:
+    """One column for a thread. Neither the notes nor a pandas index can safely be shared."""
+    index = cells.frame.index.copy(deep=True)
+    return replace(cells, frame=cells.frame[[name]].set_axis(index), notes=[])
+
+
+def _read_or_error(column: _Column) -> pd.Series | _Written | ValueError:
+    try:
+        return _read(column)
+    except ValueError as error:
+        return error
 
 
 def _read(column: _Column) -> pd.Series | _Written:
@@ -137,9 +151,9 @@ def _from_text(column: _Column) -> pd.Series | _Written:
         groups = labels.groups(column.text(), layout.keep_case, notes)
         return gaps.without_codes(groups, column.missing)
     present = column.text(among_numbers=True)
-    cells = column.cells.frame[column.name].loc[present.index]
-    stored = pd.Series(dtype=float)
+    cells, stored = column.cells.frame[column.name], pd.Series(dtype=float)
     if cells.dtype == object:
+        cells = cells.loc[present.index]
         if Field(cells).is_time:
             return cells
         stored = cells.loc[[type(cell) in (int, float) for cell in cells]].astype(float)
@@ -167,7 +181,7 @@ def _settled(column: _Column, written: _Written, evidence: set[str]) -> pd.Serie
     values: pd.Series = pd.Series(numbers, text.index)
     if len(written.stored):
         values = pd.concat([written.stored, values])
-    elif (values.abs() >= 2**53).any() and text.str.fullmatch(_INTEGER).all():
+    elif max(values.max(), -values.min()) >= 2**53 and text.str.fullmatch(_INTEGER).all():
         values = pd.Series(list(map(int, text)), text.index)  # keys, which floats would merge
     return labels.whole(gaps.without_codes(values, column.missing))
 

@@ -116,12 +116,23 @@ def _holds_rows(cell: str, start: _Start) -> bool:
     )
 
 
+def _last_line(text: TextIO) -> int:
+    """The number of the last line that is not blank."""
+    last = n_ended = 0
+    while block := text.read(1 << 18):
+        filled = block.rstrip()
+        n_ended += filled.count("\n")
+        last = n_ended + 1 if filled else last
+        n_ended += block.count("\n", len(filled))
+    return last
+
+
 def _read_regular(
     path: Path, start: _Start, columns: dict[str, int], layout: Layout
 ) -> Cells | None:
     """At Arrow's speed, if every line below the header is one full row. Otherwise None."""
     with _text(path, layout) as text:
-        last_line = max(number for number, line in enumerate(text, 1) if not line.isspace())
+        last_line = _last_line(text)
     kept = [str(position) for position in sorted({0, *columns.values()})]
     try:
         with _binary(path) as file:

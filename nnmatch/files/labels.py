@@ -77,8 +77,9 @@ def groups(text: pd.Series, keep_case: bool, notes: list[Note]) -> pd.Series:
 
 def whole(column: pd.Series) -> pd.Series:
     """Codes print as 3, not 3.0."""
-    exact = column.dtype.kind == "f" and ((column % 1 == 0) & (column.abs() < 2**53)).all()
-    return column.astype("int64") if exact else column
+    if column.dtype.kind != "f" or not (column.round() == column).all():
+        return column
+    return column.astype("int64") if (column.abs() < 2**53).all() else column
 
 
 def is_answers(labels: Iterable[Any]) -> bool:
