@@ -5,6 +5,7 @@ judged by its growth so far, is skipped. Every figure goes to benchmarks/results
 """
 
 import argparse
+import resource
 import sys
 import warnings
 from functools import partial
@@ -20,6 +21,7 @@ from benchmarks.studies import KINDS, MARGINS, Study
 from benchmarks.timing import measure
 
 RESULTS = Path(__file__).parent / "results" / "calls.csv"
+MEMORY_LIMIT = 16 * 10**9
 AS_IN_R = {
     "n_matches": 1,
     "metric": "mahalanobis",
@@ -232,6 +234,8 @@ def main():
     parser.add_argument("--peer-seconds", type=float, default=15, help="the same limit, for peers")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
+    # A peer that holds every distance then fails by itself, and leaves the machine standing.
+    resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_LIMIT, MEMORY_LIMIT))
     limits = arguments.seconds, arguments.peer_seconds
     # A first small study loads every library and kernel.
     list(time_kind("skewed", [300], arguments.calls, *limits))
