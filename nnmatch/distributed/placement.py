@@ -97,7 +97,7 @@ def _fill(height: int, mail: Mail, with_carried: int) -> tuple[Floats, Floats, I
 
 
 def _return(origins: Ints, values: Floats) -> Orders:
-    return by_receiver(origins[0], np.vstack([origins[1], values[:, origins[2]]]))
+    return by_receiver(origins[0], np.vstack([origins[1], values.take(origins[2], axis=1)]))
 
 
 def _spread(height: int, mail: Mail, places: Ints) -> Floats:

@@ -34,7 +34,8 @@ def without_words(
     words = ["", *codes]
     if not layout.no_default_na:
         words += [*MISSING_WORDS, *_AMONG_NUMBERS] if among_numbers else MISSING_WORDS
-    return text[text.notna() & ~text.str.lower().isin(words)]
+    is_present = text.notna() & ~text.str.lower().isin(words)
+    return text if is_present.all() else text[is_present]
 
 
 def without_codes(column: pd.Series, codes: list[str]) -> pd.Series:

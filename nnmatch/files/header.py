@@ -39,7 +39,7 @@ def fold(cell: Any) -> str:
 
 
 def names_held(row: Row, names: Sequence[str]) -> int:
-    return len(set(map(fold, names)) & set(map(fold, row)))
+    return len(set(map(fold, names)) & set(map(fold, row))) if names else 0
 
 
 def likeness(row: Row, names: Sequence[str]) -> tuple[int, int]:

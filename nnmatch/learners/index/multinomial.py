@@ -4,7 +4,6 @@ from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
-from scipy.special import log_softmax
 
 from nnmatch.inputs.covariates import Covariates
 from nnmatch.learners.gram import part_of_gram, totals_over
@@ -49,15 +48,17 @@ def _loss_sums(
     basis: Floats, members: Bools, weights: Floats, slopes: Floats, runtime: Runtime
 ) -> tuple[Any, ...]:
     def sums(rows: slice) -> tuple[float, Floats, Floats]:
-        log_chances = _log_chances((basis[rows] @ slopes.T).T)
-        chances, weight = np.exp(log_chances[1:]), weights[rows]
+        log_odds = _against_the_likeliest((basis[rows] @ slopes.T).T)
+        odds, weight = np.exp(log_odds), weights[rows]
+        total = odds.sum(axis=0)
+        chances = odds[1:] / total
         information = np.empty(slopes.shape * 2)
         for j, k in combinations_with_replacement(range(len(slopes)), 2):
             # `part_of_gram` takes positive weights; two different indices have negative ones.
             curvature = weight * chances[j] * (1 - chances[j] if j == k else chances[k])
             block = part_of_gram(basis, rows, curvature)
             information[j, :, k] = information[k, :, j] = block if j == k else -block
-        loss = -np.sum(weight * members[:, rows] * log_chances)
+        loss = weight @ (np.log(total) - (members[:, rows] * log_odds).sum(axis=0))
         return loss, (weight * (chances - members[1:, rows])) @ basis[rows], information
 
     return tuple(totals_over(basis, sums, runtime))
@@ -65,8 +66,14 @@ def _loss_sums(
 
 def chances_at(indices: Floats) -> Floats:
     """Shape (arms, rows)."""
-    return np.exp(_log_chances(indices))
+    odds = np.exp(_against_the_likeliest(indices))
+    odds /= odds.sum(axis=0)
+    return odds  # type: ignore[no-any-return]
 
 
-def _log_chances(indices: Floats) -> Floats:
-    return log_softmax(np.vstack([np.zeros(indices.shape[1]), indices]), axis=0)  # type: ignore[no-any-return]
+def _against_the_likeliest(indices: Floats) -> Floats:
+    """Each arm's log odds, which cannot overflow."""
+    log_odds = np.zeros((1 + len(indices), indices.shape[1]))  # arm by arm, as sums over arms need
+    log_odds[1:] = indices
+    log_odds -= log_odds.max(axis=0)
+    return log_odds
