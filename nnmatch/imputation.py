@@ -26,6 +26,7 @@ from nnmatch.support.errors import CovariateWarning
 from nnmatch.support.notes import Note, Notes
 from nnmatch.support.runtime import Runtime
 from nnmatch.support.spelling import brief, option, setting, some
+lazy from nnmatch.learners.imputation import Chain, Variable
 
 N_IMPUTATIONS, MAX_IMPUTATIONS = 20, 1000
 MAX_IMPUTED_LEVELS = 50
@@ -111,8 +112,6 @@ def _completed(
     study: Study, names: list[Hashable], filled: list[Hashable], clusters: Groups | None, count: int
 ) -> Iterator[pd.DataFrame]:
     """Copies of the table. An outcome's gaps are drawn along with the rest, but stay gaps."""
-    from nnmatch.learners.imputation import Chain, Variable  # scikit-learn is slow to import
-
     rows, arms = study.rows, study.sample.arms
     variables = {name: Variable(*_values(study, name)) for name in names}
     order, names = _canonical(study, {name: v.values for name, v in variables.items()}, clusters)

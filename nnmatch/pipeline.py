@@ -7,7 +7,7 @@
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import pandas as pd
 
@@ -56,8 +56,8 @@ from nnmatch.support.errors import CovariateWarning
 from nnmatch.support.notes import Note, Notes
 from nnmatch.support.runtime import Runtime, shows_progress
 from nnmatch.support.spelling import setting
-
-Result = TypeVar("Result")
+lazy from nnmatch.distributed.matches import search_carrying
+lazy from nnmatch.distributed.rows import ClusterRows, refuse_unsupported
 
 
 class Cache:
@@ -66,12 +66,12 @@ class Cache:
     def __init__(self) -> None:
         self._known: dict[Hashable, Any] = {}
 
-    def get(self, key: Hashable, compute: Callable[[], Result]) -> Result:
+    def get[Result](self, key: Hashable, compute: Callable[[], Result]) -> Result:
         if key not in self._known:
             self._known[key] = compute()
         return self._known[key]  # type: ignore[no-any-return]
 
-    def copy(self) -> "Cache":
+    def copy(self) -> Cache:
         other = Cache()
         other._known.update(self._known)
         return other
@@ -93,7 +93,7 @@ class Plan:
     cache: Cache
 
     @classmethod
-    def of(cls, plan: "Plan") -> Self:
+    def of(cls, plan: Plan) -> Self:
         if isinstance(plan, cls):
             return plan
         return cls(*(getattr(plan, field.name) for field in fields(Plan)))
@@ -142,8 +142,6 @@ def open_study(
         check_combination(roles, options, effect)
         return read_study(Rows(snapshot(data), runtime), roles)
     refuse_on_cluster(options, effect)
-    from nnmatch.distributed.rows import ClusterRows, refuse_unsupported  # Dask is optional
-
     refuse_unsupported(roles, options, effect)
     columns = [*roles.columns, *outcomes, *effect.cluster]
     return read_study(ClusterRows.of(data, columns, runtime), roles)
@@ -187,8 +185,6 @@ def run(
 
         search: Search = Matches.by_metric
         if study.sample.is_on_cluster and scheme_of(options).reuses_rows:
-            from nnmatch.distributed.matches import search_carrying
-
             model_of = partial(_model, study.sample, estimand, own, Cache())
             search = search_carrying(study.sample, estimand, own, read, model_of)
         plan = plan or design(usable, options, cache, selected=study, search=search)

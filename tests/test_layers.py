@@ -62,7 +62,7 @@ def test_a_module_imports_only_from_its_layer_and_those_before(path):
 
 
 def test_no_modules_import_each_other_in_a_circle():
-    """`Effect` names `Design` for type checkers alone, which is no import at run time."""
+    """`Effect` names `Design` in annotations alone, by a lazy import."""
     names = {
         ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): path for path in MODULES
     }
@@ -72,6 +72,18 @@ def test_no_modules_import_each_other_in_a_circle():
         graph[name] = set(dotted) & names.keys()
     graph["nnmatch.results.effect"].remove("nnmatch.results.design")
     assert len(list(TopologicalSorter(graph).static_order())) == len(names)
+
+
+def test_a_default_estimate_loads_no_library_that_it_does_not_use():
+    code = """if True:
+        import sys, nnmatch
+        study = nnmatch.datasets.load_lalonde()
+        nnmatch.estimate_effect(study, outcome="re78", treatment="treat", covariates=["age"])
+        print(*sys.modules)"""
+    printed = subprocess.check_output([sys.executable, "-c", code], cwd=PACKAGE.parent, text=True)
+    loaded = set(printed.split())
+    assert "numba" in loaded
+    assert not loaded & {"dask", "formulaic", "jinja2", "matplotlib", "sklearn", "statsmodels"}
 
 
 def test_importing_the_package_loads_nothing_heavy():

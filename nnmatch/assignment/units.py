@@ -25,7 +25,7 @@ class Units:
         reach: float = np.inf,
         gauges: Floats | None = None,
         widths: Floats | None = None,
-    ) -> "Units":
+    ) -> Units:
         """Calipers are widened by rounding error, so that 0.1 and 0.4 are within 0.3."""
         if gauges is None or widths is None:
             gauges, widths = np.empty((len(points), 0)), np.empty(0)
@@ -40,7 +40,7 @@ class Units:
     def __len__(self) -> int:
         return len(self.strata)
 
-    def __getitem__(self, rows: Bools | Ints) -> "Units":
+    def __getitem__(self, rows: Bools | Ints) -> Units:
         index = np.flatnonzero(rows) if rows.dtype == bool else rows
         return replace(
             self,

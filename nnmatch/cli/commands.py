@@ -14,6 +14,8 @@ from nnmatch import __version__
 from nnmatch.cli import flags
 from nnmatch.cli.messages import note, plain_reporting
 from nnmatch.support.spelling import spelled_as_flags
+lazy from nnmatch.cli import calibrating, cluster, reweighting, studies
+lazy from nnmatch.cli import survival as time_to_event
 
 
 class Command(click.Command):
@@ -95,12 +97,8 @@ def effect(context: click.Context, /, file: Path, **options: Any) -> None:
         --covariates age,educ,re74,re75 --estimand ATT
     """
     if "scheduler" in options:
-        from nnmatch.cli import cluster
-
         cluster.effect(file, options)
     else:
-        from nnmatch.cli import studies
-
         studies.effect(file, options, context.meta["call"])
 
 
@@ -119,8 +117,6 @@ def balance(file: Path, **options: Any) -> None:
     \b
     nnmatch balance data/nhefs.csv --treatment qsmk --covariates sex,age,wt71
     """
-    from nnmatch.cli import studies
-
     studies.balance(file, options)
 
 
@@ -142,8 +138,6 @@ def compare(file: Path, **options: Any) -> None:
     nnmatch compare data/nhefs.csv --outcome death --treatment qsmk \\
         --covariates sex,age,wt71 --schemes matching,ipw,entropy
     """
-    from nnmatch.cli import studies
-
     studies.compare(file, options)
 
 
@@ -166,9 +160,7 @@ def survival(context: click.Context, /, file: Path, **options: Any) -> None:
     For example: nnmatch survival cohort.csv --time days --event died \\
         --treatment drug --covariates sex,age,stage --at 365,1826
     """
-    from nnmatch.cli import survival
-
-    survival.survival(file, options, context.meta["call"])
+    time_to_event.survival(file, options, context.meta["call"])
 
 
 @main.command(
@@ -188,9 +180,7 @@ def quantiles(file: Path, **options: Any) -> None:
     nnmatch quantiles data/cattaneo.csv --outcome bweight --q 0.1,0.5,0.9 \\
         --treatment mbsmoke --covariates mage,medu,mmarried
     """
-    from nnmatch.cli import survival
-
-    survival.quantiles(file, options)
+    time_to_event.quantiles(file, options)
 
 
 @main.command(
@@ -208,8 +198,6 @@ def reweight(source: Path, target: Path, **options: Any) -> None:
     nnmatch reweight data/cps.csv data/nsw.csv --covariates age,educ,married \\
         --density-ratio matching --weights weights.csv
     """
-    from nnmatch.cli import reweighting
-
     reweighting.reweight(source, target, options)
 
 
@@ -217,6 +205,4 @@ def reweight(source: Path, target: Path, **options: Any) -> None:
 @click.argument("file", type=flags.INPUT)
 def calibrate(file: Path, margins: Path, **options: Any) -> None:
     """Weight the rows of FILE to a population's published margins."""
-    from nnmatch.cli import calibrating
-
     calibrating.calibrate(file, margins, options)

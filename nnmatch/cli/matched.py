@@ -15,7 +15,7 @@ from nnmatch.results.matched_data import matched_data, new_columns
 
 def matched_writer(
     file: Path, options: Options, outputs: Outputs
-) -> Callable[["nnmatch.Design", Path], None]:
+) -> Callable[[nnmatch.Design, Path], None]:
     """Takes its own option, and refuses a clash of names before the work starts."""
     prefix = options.pop("matched_prefix", None)
     layout = Layout(**flags.take(dict(options), flags.READING))
@@ -26,7 +26,7 @@ def matched_writer(
     elif prefix is not None:
         raise ValueError("--matched-prefix is for --matched; add that, or leave it out.")
 
-    def write(design: "nnmatch.Design", path: Path) -> None:
+    def write(design: nnmatch.Design, path: Path) -> None:
         # The study read only the columns that it uses.
         table = read_table(file, Wanted(others=names, are_copied=True), layout).table
         write_table(matched_data(design, prefix or "", table), path)

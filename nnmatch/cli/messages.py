@@ -36,7 +36,7 @@ def plain_reporting() -> Iterator[None]:
             warnings.simplefilter("always", NnmatchWarning)
             warnings.showwarning = show
             yield
-    except (click.exceptions.Exit, click.Abort, BrokenPipeError):
+    except click.exceptions.Exit, click.Abort, BrokenPipeError:
         raise
     except click.ClickException as error:
         # Without its context, a usage error prints no usage block.

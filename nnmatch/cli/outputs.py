@@ -22,7 +22,7 @@ class Outputs:
     paths: dict[str, Path]  # by option
 
     @classmethod
-    def take(cls, options: dict[str, Any], inputs: Iterable[Path]) -> "Outputs":
+    def take(cls, options: dict[str, Any], inputs: Iterable[Path]) -> Outputs:
         """Remove every option that names a file to write."""
         params = click.get_current_context().command.params
         given = [p for p in params if isinstance(p, flags.Output) and p.name in options]

@@ -41,7 +41,7 @@ class Tables:
     median: tuple[str, ...]
 
     @classmethod
-    def take(cls, options: Options, table: pd.DataFrame) -> "Tables":
+    def take(cls, options: Options, table: pd.DataFrame) -> Tables:
         """--categorical can name an --extra column, which the design does not know."""
         extra, declared = options.pop("extra", ()), options.get("categorical", ())
         used = (*options.get("covariates", ()), *options.get("adjust", ()))

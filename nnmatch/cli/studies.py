@@ -90,7 +90,7 @@ def _is_matching(options: Options) -> bool:
     return str(options.get("scheme", MATCHING)).lower() == MATCHING
 
 
-def design_call(options: Options) -> Callable[..., "nnmatch.Design"]:
+def design_call(options: Options) -> Callable[..., nnmatch.Design]:
     if _is_matching(options):
         if "cap" in options:
             raise ValueError("--cap is for weighting; leave it out, or name a --scheme.")
@@ -121,7 +121,7 @@ def check_outputs(options: Options, outputs: Outputs) -> None:
         )
 
 
-def design_writers(design: "nnmatch.Design", loaded: Loaded) -> dict[str, Writer]:
+def design_writers(design: nnmatch.Design, loaded: Loaded) -> dict[str, Writer]:
     return {
         "weights": lambda path: write_row_weights(design.weights, design.kept, loaded, path),
         "pairs": lambda path: write_pairs(design.matches(), loaded.identifiers, path),

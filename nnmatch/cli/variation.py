@@ -39,7 +39,7 @@ class Variation:
     found: dict[str, list[Any]] = field(default_factory=lambda: {"subgroups": [], "curve": []})
 
     @classmethod
-    def take(cls, options: Options) -> "Variation":
+    def take(cls, options: Options) -> Variation:
         return cls(flags.take(options, flags.VARIATION))
 
     def estimate(self, by_outcome: list[Any], *, plots_subgroups: bool) -> None:

@@ -12,11 +12,10 @@ from nnmatch.learners.folds import mean_over_equal_rows
 from nnmatch.learners.index.propensity import fit_link
 from nnmatch.learners.networks.training import N_NETWORKS
 from nnmatch.support.spelling import setting
+lazy from nnmatch.ratios.deep import DeepDensityRatio
 
 
 def deep(request: Request) -> Weighting:
-    from nnmatch.ratios.deep import DeepDensityRatio
-
     sample, runtime = request.sample, request.sample.runtime
     values, treated = sample.covariates.values, sample.arms.members[1]
     if (fewest := sample.arms.sizes.min()) < N_NETWORKS or not values.shape[1]:

@@ -33,7 +33,7 @@ class Directions:
     runtime: Runtime
 
     @classmethod
-    def of(cls, sample: Sample, scales: Floats) -> "Directions":
+    def of(cls, sample: Sample, scales: Floats) -> Directions:
         basis = sample.covariates.plain.regressors
         if sample.strata.count > 1:
             basis = basis.copy(order="F")

@@ -150,7 +150,7 @@ def _bin(values: Floats, rule: int | list[float]) -> Ints:
     if isinstance(rule, list):
         return np.searchsorted(rule, values, "right")
     position = (values - values.min()) / (np.ptp(values) or 1.0) * rule
-    return np.minimum(position + 1e-9, rule - 1).astype(np.int64)  # type: ignore[no-any-return]
+    return np.minimum(position + 1e-9, rule - 1).astype(np.int64)
 
 
 def _metric(options: DesignOptions) -> str:

@@ -55,7 +55,7 @@ class Matches:
         asking: Bools,
         n_matches: int,
         limit: Floats | None = None,
-    ) -> "Matches":
+    ) -> Matches:
         points = metric.points(sample.covariates.values, sample.strata.codes, sample.runtime)
         return cls.find(sample, points, donor_arms, asking, n_matches, limit)
 
@@ -68,7 +68,7 @@ class Matches:
         asking: Bools,
         n_matches: int,
         limit: Floats | Units | None = None,
-    ) -> "Matches":
+    ) -> Matches:
         """Match the `asking` rows into each donor arm but their own.
 
         `limit` is the farthest that each row may reach, or units with calipers per variable.

@@ -95,7 +95,7 @@ def _askers(sample: Sample, estimand: Estimand, arm: int) -> Ints:
     counts = sample.stratum_counts
     if estimand.population is not None:
         return counts[:, estimand.population]
-    return counts.sum(axis=1) - counts[:, arm]  # type: ignore[no-any-return]
+    return counts.sum(axis=1) - counts[:, arm]
 
 
 def _refuse_short_strata(sample: Sample, estimand: Estimand, arm: int, least: int) -> None:

@@ -31,7 +31,7 @@ class OverlapCheck:
     supports: dict[int, Support]
 
     @classmethod
-    def of(cls, sample: Sample) -> "OverlapCheck":
+    def of(cls, sample: Sample) -> OverlapCheck:
         drawn, sizes = sample.drawn(EXAMINED_ROWS), sample.arms.sizes.astype(np.float64)
         examined = sample.in_memory(drawn)
         covariates = with_strata(examined.covariates.plain, examined.strata)

@@ -45,7 +45,7 @@ class Support:
         in_group_one: Bools,
         runtime: Runtime,
         sizes: Floats | None = None,
-    ) -> "Support":
+    ) -> Support:
         """`sizes` are the groups' real sizes, if these rows are a sample of them."""
         group, values = in_group_one.astype(np.int64), covariates.standardized
         counts = np.bincount(group, minlength=2)
@@ -121,7 +121,7 @@ class Support:
 
     def verdict(self, share: float) -> str:
         """One of "refuse", "warn" and "fine". A small group can miss a region by chance."""
-        independent = self.sizes.min()
+        independent = float(self.sizes.min())
         if self.classifier is not None and (units := self.classifier.units) is not None:
             group = self.group[self.examined]
             independent = min(len(np.unique(units.of_row[group == g])) for g in (0, 1))

@@ -4,15 +4,15 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy from matplotlib import pyplot, ticker
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.axis import Axis
+lazy from matplotlib.figure import Figure
 
 from nnmatch.display.export import one_line
 from nnmatch.support.atomic import replacing
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.axis import Axis
-    from matplotlib.figure import Figure
 
 # Okabe and Ito's colours. A marker or a line style always says the same thing as the colour.
 BLUE, ORANGE, GREY = "#0072B2", "#D55E00", "0.35"
@@ -24,11 +24,11 @@ IMAGE_ENDINGS = (".png", ".pdf", ".svg")
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 WIDTH, HEIGHT = 6.4, 3.8
 
-_figure: ContextVar["Figure | None"] = ContextVar("figure", default=None)
+_figure: ContextVar[Figure | None] = ContextVar("figure", default=None)
 
 
 @contextmanager
-def drawing_on(figure: "Figure") -> Iterator[None]:
+def drawing_on(figure: Figure) -> Iterator[None]:
     """Plots that are given no axes size this figure and draw on it, and leave pyplot alone."""
     token = _figure.set(figure)
     try:
@@ -37,10 +37,8 @@ def drawing_on(figure: "Figure") -> Iterator[None]:
         _figure.reset(token)
 
 
-def save_plot(draw: Callable[[], "Axes"], path: Path) -> None:
+def save_plot(draw: Callable[[], Axes], path: Path) -> None:
     """Write a plot to a file, in the format of its ending, without opening a window."""
-    from matplotlib.figure import Figure
-
     figure = Figure(layout="constrained")
     with drawing_on(figure):
         draw()
@@ -48,12 +46,10 @@ def save_plot(draw: Callable[[], "Axes"], path: Path) -> None:
         figure.savefig(draft, format=path.suffix[1:].lower(), dpi=200)
 
 
-def axes(ax: "Axes | None", height: float = HEIGHT) -> "Axes":
+def axes(ax: Axes | None, height: float = HEIGHT) -> Axes:
     """The user's axes, or new ones."""
     if ax is None:
         if (figure := _figure.get()) is None:
-            from matplotlib import pyplot
-
             figure = pyplot.figure(layout="constrained")
         figure.set_size_inches(WIDTH, height)
         ax = figure.subplots()
@@ -82,7 +78,7 @@ def label(name: object) -> str:
     return text if len(text) <= _LONGEST_LABEL else f"{text[: half - 1]}…{text[-half:]}"
 
 
-def name_rows(ax: "Axes", names: Iterable[object]) -> None:
+def name_rows(ax: Axes, names: Iterable[object]) -> None:
     """Names down the side, the first at the top."""
     labels = [label(name) for name in names]
     size = "medium" if len(labels) <= 25 else "small"
@@ -91,7 +87,7 @@ def name_rows(ax: "Axes", names: Iterable[object]) -> None:
     ax.tick_params(axis="y", length=0)
 
 
-def legend_above(ax: "Axes", handles: Sequence[Any], names: Iterable[object]) -> None:
+def legend_above(ax: Axes, handles: Sequence[Any], names: Iterable[object]) -> None:
     """A legend that hides no data."""
     if not (labels := [label(name) for name in names]):
         return
@@ -113,10 +109,8 @@ def legend_above(ax: "Axes", handles: Sequence[Any], names: Iterable[object]) ->
         text.set(text=name, **LITERAL)
 
 
-def plain_log_ticks(axis: "Axis") -> None:
+def plain_log_ticks(axis: Axis) -> None:
     """Label a logarithmic axis 0.5, 1, 2 and not in powers of ten."""
-    from matplotlib import ticker
-
     low, high = axis.get_view_interval()
     locator: ticker.Locator = ticker.MaxNLocator(6, steps=[1, 2, 5, 10])
     if high > 4 * low:

@@ -1,17 +1,15 @@
 """Plots of how an effect varies: over subgroups, and along a column."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib.axes import Axes
 
 from nnmatch.display.axes import BLUE, LITERAL, axes, label, legend_above, name_rows
 from nnmatch.display.plots import effect_axis
 from nnmatch.display.table import alike, p_value
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _ESTIMATES = ["estimate", "conf_low", "conf_high"]
 _FOREST_WIDTH, _LINE_HEIGHT = 8.6, 0.24  # inches
@@ -24,8 +22,8 @@ def subgroup_forest(
     labels: Sequence[tuple[str | None, str]],
     *,
     scale: str,
-    ax: "Axes | None" = None,
-) -> "Axes":
+    ax: Axes | None = None,
+) -> Axes:
     """Each column's levels under its name, with their figures on the right.
 
     `labels` has each row's column, which is None for the overall effect, and its level.
@@ -80,9 +78,7 @@ def subgroup_forest(
     return ax
 
 
-def effect_curve(
-    frame: pd.DataFrame, name: object, *, scale: str, ax: "Axes | None" = None
-) -> "Axes":
+def effect_curve(frame: pd.DataFrame, name: object, *, scale: str, ax: Axes | None = None) -> Axes:
     """The estimate against the index, inside its pointwise intervals and its band."""
     ax, frame = axes(ax), frame.sort_index()
     at = frame.index.to_numpy(float)

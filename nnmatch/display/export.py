@@ -9,6 +9,8 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+lazy import xlsxwriter
+
 _LATEX = {c: "\\" + c for c in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -69,7 +71,8 @@ def wrap(notes: Iterable[str]) -> list[str]:
 def text(grid: Grid) -> str:
     rows, widths = [grid.header, *grid.body("  ")], _widths(grid)
     lines = [
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:], strict=True)])
+        for row in rows
     ]
     if grid.groups:
         shared = [
@@ -176,8 +179,6 @@ def html_document(grid: Grid) -> str:
 
 def workbook(grid: Grid, path: Path) -> None:
     """Numbers keep their full precision, and show as they print."""
-    import xlsxwriter
-
     with xlsxwriter.Workbook(path) as book:
         sheet = book.add_worksheet("Table")
 

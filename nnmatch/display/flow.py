@@ -4,14 +4,14 @@ import os
 import textwrap
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
+
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.patches import Rectangle
 
 from nnmatch.display.axes import GREY, IMAGE_ENDINGS, LITERAL, axes, label, save_plot
 from nnmatch.display.export import Grid, one_line
 from nnmatch.display.table import ENDINGS, Table, check_ending
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 FLOW_ENDINGS = (*ENDINGS, *IMAGE_ENDINGS)
 
@@ -121,9 +121,7 @@ class _Chart:
             self.arrows.append((center, fork, center, fork + _GAP))
             self.depth = max(self.depth, self.box(center, fork + _GAP, width, "white", text))
 
-    def draw(self, ax: "Axes | None") -> "Axes":
-        from matplotlib.patches import Rectangle
-
+    def draw(self, ax: Axes | None) -> Axes:
         ax = axes(ax, 0.2 + _INCHES_A_LINE * self.depth)
         for center, top, width, lines, colour in self.boxes:
             height = len(lines) + _PADDING

@@ -1,9 +1,11 @@
 """Plots of plain tables. Each takes `ax` and returns Matplotlib axes."""
 
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.lines import Line2D
 
 from nnmatch.display.axes import (
     BLUE,
@@ -21,9 +23,6 @@ from nnmatch.display.axes import (
 from nnmatch.display.table import alike
 from nnmatch.support.arrays import Floats
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
 MOST_COVARIATES = 80
 _ESTIMATES = ["estimate", "conf_low", "conf_high"]
 _SCALES = {"difference": "Difference", "ratio": "Ratio", "odds-ratio": "Odds ratio", "mean": "Mean"}
@@ -31,7 +30,7 @@ _ARMS = ((True, "Treated", BLUE), (False, "Control", ORANGE))
 _GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "linestyle": "--", "zorder": 1}
 
 
-def love(smd: pd.DataFrame, *, ax: "Axes | None" = None) -> "Axes":
+def love(smd: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """A row per covariate, the worst balanced first, and a marker per column of `smd`."""
     sizes = smd.abs().reset_index(drop=True)
     worst = sizes.max(axis=1).sort_values(ascending=False, kind="stable").index[:MOST_COVARIATES]
@@ -59,7 +58,7 @@ def love(smd: pd.DataFrame, *, ax: "Axes | None" = None) -> "Axes":
     return ax
 
 
-def forest(frame: pd.DataFrame, *, scale: str, ax: "Axes | None" = None) -> "Axes":
+def forest(frame: pd.DataFrame, *, scale: str, ax: Axes | None = None) -> Axes:
     """A row per estimate, with its interval drawn and written out."""
     ax = axes(ax, rows_height(len(frame)))
     values, rows = frame[_ESTIMATES].to_numpy(float), np.arange(len(frame))
@@ -83,9 +82,7 @@ def forest(frame: pd.DataFrame, *, scale: str, ax: "Axes | None" = None) -> "Axe
     return ax
 
 
-def over_matches(
-    frame: pd.DataFrame, *, chosen: int, scale: str, ax: "Axes | None" = None
-) -> "Axes":
+def over_matches(frame: pd.DataFrame, *, chosen: int, scale: str, ax: Axes | None = None) -> Axes:
     """The estimate and its interval against M, which is the index."""
     ax = axes(ax)
     counts, (estimate, low, high) = frame.index.to_numpy(), frame[_ESTIMATES].to_numpy(float).T
@@ -105,7 +102,7 @@ def over_matches(
     return ax
 
 
-def overlap(units: pd.DataFrame, *, ax: "Axes | None" = None) -> "Axes":
+def overlap(units: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """Each arm's propensities, the treated above the axis and the controls below."""
     ax = axes(ax)
     edges, handles = np.linspace(0, 1, 21), {}
@@ -133,7 +130,7 @@ def overlap(units: pd.DataFrame, *, ax: "Axes | None" = None) -> "Axes":
     return ax
 
 
-def overlap_of_arms(units: pd.DataFrame, rarest: object, *, ax: "Axes | None" = None) -> "Axes":
+def overlap_of_arms(units: pd.DataFrame, rarest: object, *, ax: Axes | None = None) -> Axes:
     """A band for each arm, with its units' chances of the rarest one."""
     arms, span = list(units.groupby("arm", observed=True)), (0, units["propensity"].max())
     edges = np.histogram_bin_edges(units["propensity"], 20, span)
@@ -153,7 +150,7 @@ def overlap_of_arms(units: pd.DataFrame, rarest: object, *, ax: "Axes | None" = 
     return ax
 
 
-def weights(units: pd.DataFrame, *, ax: "Axes | None" = None) -> "Axes":
+def weights(units: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """Each arm's weights. The counts are on a log scale, so that one large weight shows."""
     edges = np.linspace(min(units["weight"].min(), 0), 1.02 * max(units["weight"].max(), 2), 41)
     if "arm" in units:
@@ -185,7 +182,7 @@ def weights(units: pd.DataFrame, *, ax: "Axes | None" = None) -> "Axes":
     return ax
 
 
-def _bands(ax: "Axes | None", names: list[str]) -> "Axes":
+def _bands(ax: Axes | None, names: list[str]) -> Axes:
     """Axes with a band of height 1 for each name, the first at the top."""
     ax, floors = axes(ax, 1.2 + max(0.5 * len(names), 2.4)), np.arange(len(names))[::-1]
     ax.set_yticks(floors + 0.4, names, **LITERAL)
@@ -196,7 +193,7 @@ def _bands(ax: "Axes | None", names: list[str]) -> "Axes":
     return ax
 
 
-def _in_bands(ax: "Axes", heights: Floats, edges: Floats, **style: Any) -> Any:
+def _in_bands(ax: Axes, heights: Floats, edges: Floats, **style: Any) -> Any:
     """A histogram in each band, from heights of 0 to 1. Returns one, for the legend."""
     for floor, row in enumerate(heights[::-1]):
         drawn = ax.stairs(floor + 0.9 * row, edges, baseline=floor, **style)
@@ -204,11 +201,9 @@ def _in_bands(ax: "Axes", heights: Floats, edges: Floats, **style: Any) -> Any:
 
 
 def contours(
-    bound: pd.DataFrame, points: pd.DataFrame, *, null: float, ax: "Axes | None" = None
-) -> "Axes":
+    bound: pd.DataFrame, points: pd.DataFrame, *, null: float, ax: Axes | None = None
+) -> Axes:
     """A bound over cf_y (the index) and cf_d (the columns), with some confounders marked."""
-    from matplotlib.lines import Line2D
-
     ax = axes(ax, 4.8)
     values = np.ma.masked_invalid(bound.to_numpy(float))
     grid = bound.columns.to_numpy(float), bound.index.to_numpy(float), values
@@ -239,7 +234,7 @@ def contours(
     return ax
 
 
-def _percentages(ax: "Axes", which: Literal["x", "y"]) -> None:
+def _percentages(ax: Axes, which: Literal["x", "y"]) -> None:
     ax.locator_params(axis=which, steps=[1, 2, 5, 10])
     getattr(ax, f"{which}axis").set_major_formatter(_percentage)
 
@@ -248,7 +243,7 @@ def _percentage(share: float, _position: int) -> str:
     return f"{100 * abs(share):.3g}%"
 
 
-def effect_axis(ax: "Axes", which: Literal["x", "y"], scale: str) -> None:
+def effect_axis(ax: Axes, which: Literal["x", "y"], scale: str) -> None:
     """Mark no effect, and make the axis logarithmic for a ratio."""
     is_ratio = scale in ("ratio", "odds-ratio")
     if scale != "mean":

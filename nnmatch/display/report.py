@@ -11,6 +11,10 @@ from io import BytesIO
 from threading import Lock
 from typing import Any
 
+lazy from jinja2 import Environment, PackageLoader, StrictUndefined
+lazy from matplotlib import style
+lazy from matplotlib.figure import Figure
+
 from nnmatch.display import plots
 from nnmatch.display.axes import drawing_on
 from nnmatch.display.prose import counted, listed
@@ -36,8 +40,6 @@ class Page(str):
 
 def page(template: str, values: dict[str, Any]) -> Page:
     """Beside `values`, a template has the filters and functions that are named here."""
-    from jinja2 import Environment, PackageLoader, StrictUndefined
-
     environment = Environment(
         loader=PackageLoader("nnmatch.display"),
         autoescape=True,
@@ -70,9 +72,6 @@ class _Bibliography:
 
 def picture(draw: Callable[..., Any], *args: Any, **options: Any) -> str:
     """A plot as the address of an image. Pyplot, with its windows and figures, plays no part."""
-    from matplotlib import style
-    from matplotlib.figure import Figure
-
     # Letters are drawn as text, by the browser; the salt makes equal reports equal files.
     settings = {"svg.fonttype": "none", "svg.hashsalt": "nnmatch"}
     # Both Matplotlib's settings and the warning filters are process-wide, so threads take turns.

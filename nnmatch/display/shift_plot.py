@@ -1,18 +1,14 @@
 """Plots of a shift report's table, whose rows come in order of importance."""
 
-from typing import TYPE_CHECKING
-
 import pandas as pd
+lazy from matplotlib.axes import Axes
 
 from nnmatch.display.axes import BLUE, ORANGE, axes, name_rows
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 _MOST_ROWS = 20
 
 
-def plot_shares(table: pd.DataFrame, divergence: float, ax: "Axes | None") -> "Axes":
+def plot_shares(table: pd.DataFrame, divergence: float, ax: Axes | None) -> Axes:
     shown, ax = _rows(table, ax)
     bars = ax.barh(range(len(shown)), 100 * shown["share"], height=0.6, color=BLUE)
     ax.bar_label(bars, fmt="%.0f%%", padding=3)
@@ -22,7 +18,7 @@ def plot_shares(table: pd.DataFrame, divergence: float, ax: "Axes | None") -> "A
     return ax
 
 
-def plot_divergences(table: pd.DataFrame, ax: "Axes | None") -> "Axes":
+def plot_divergences(table: pd.DataFrame, ax: Axes | None) -> Axes:
     shown, ax = _rows(table, ax)
     rows = range(len(shown))
     ax.hlines(rows, shown["kl_before"], shown["kl_after"], color="0.8", zorder=1)
@@ -33,7 +29,7 @@ def plot_divergences(table: pd.DataFrame, ax: "Axes | None") -> "Axes":
     return ax
 
 
-def _rows(table: pd.DataFrame, ax: "Axes | None") -> tuple[pd.DataFrame, "Axes"]:
+def _rows(table: pd.DataFrame, ax: Axes | None) -> tuple[pd.DataFrame, Axes]:
     """The rows that fit, and axes with their names down the side."""
     shown = table.head(_MOST_ROWS)
     ax = axes(ax, 1.6 + 0.3 * len(shown))

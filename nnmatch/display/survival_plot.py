@@ -1,10 +1,12 @@
 """Survival curves with their intervals, and the numbers at risk beneath."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib import ticker
+lazy from matplotlib.axes import Axes
 
 from nnmatch.display.axes import (
     HEIGHT,
@@ -17,9 +19,6 @@ from nnmatch.display.axes import (
 from nnmatch.display.summary import Facts, named
 from nnmatch.support.arrays import Floats
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
 _DASHES = ("-", (0, (5, 1.5)), (0, (1, 1)), (0, (5, 1.5, 1, 1.5)))
 _LINE = 13  # points, from one row of numbers at risk to the next
 
@@ -31,11 +30,9 @@ def survival_plot(
     facts: Facts,
     *,
     kind: str,
-    ax: "Axes | None" = None,
-) -> "Axes":
+    ax: Axes | None = None,
+) -> Axes:
     """`steps` has each arm's risk by time, and `limits` its risk, low and high by arm and time."""
-    from matplotlib import ticker
-
     ax, end = axes(ax, HEIGHT + (steps.shape[1] + 2) * _LINE / 72), facts["latest"]
     times, handles = np.concatenate([[0], steps.index, [end]]), []
 
@@ -78,7 +75,7 @@ def survival_plot(
     return ax
 
 
-def _numbers_at_risk(ax: "Axes", times: Floats, names: list[str], counts: Floats) -> None:
+def _numbers_at_risk(ax: Axes, times: Floats, names: list[str], counts: Floats) -> None:
     """They hang from the axes, so that they work in any figure that the user has laid out."""
 
     def write(text: str, time: float, row: int, shift: float = 0, **style: Any) -> None:

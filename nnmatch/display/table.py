@@ -16,6 +16,7 @@ import pandas as pd
 from nnmatch.display import export, headings
 from nnmatch.display.export import Grid, one_line
 from nnmatch.support.atomic import replacing
+lazy from nnmatch.files.writing import write_table
 
 _TEXT_FORMATS = {".html": export.html_document, ".md": export.markdown, ".tex": export.latex}
 ENDINGS = (".xlsx", *_TEXT_FORMATS, ".csv")
@@ -166,8 +167,6 @@ class Exportable:
         if ending == ".xlsx":
             self.to_excel(path)
         elif ending == ".csv":
-            from nnmatch.files.writing import write_table  # the readers are slow to import
-
             write_table(pd.DataFrame(grid.body("  "), columns=grid.flat_header), Path(path))
         else:
             with replacing(path) as draft:

@@ -18,8 +18,8 @@ _STRATUM = 0  # the axis before the coordinates
 class Cut:
     axis: int
     at: float
-    below: "Cut | int"  # a further cut, or a cell's number
-    above: "Cut | int"
+    below: Cut | int  # a further cut, or a cell's number
+    above: Cut | int
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Cells:
     count: int
 
     @classmethod
-    def learn(cls, sample: Floats, per_cell: float) -> "Cells":
+    def learn(cls, sample: Floats, per_cell: float) -> Cells:
         """Cut until no cell has much more than `per_cell` of the sample, a table of `axes`."""
         numbers = count()
 

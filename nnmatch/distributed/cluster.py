@@ -29,7 +29,7 @@ class Cluster:
             from distributed import get_client
 
             self._client: Any = get_client()
-        except (ImportError, ValueError):
+        except ImportError, ValueError:
             raise ValueError(
                 "A Dask DataFrame needs an active dask.distributed Client. Install the dask extra, "
                 "run `from dask.distributed import Client`, then `client = Client()` for this "

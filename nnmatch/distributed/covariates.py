@@ -25,7 +25,7 @@ class Moments:
     medians: list[Floats]  # of each partition
 
     @classmethod
-    def of(cls, values: Floats) -> "Moments":
+    def of(cls, values: Floats) -> Moments:
         (count, width), columns = values.shape, values.T
         if not count:
             return cls(0, np.zeros(width), np.zeros((width, width)), Range.of(columns), [])
@@ -40,7 +40,7 @@ class Moments:
         mean = median.astype(np.longdouble) + shift
         return cls(count, mean, products.astype(np.longdouble), Range.of(columns), [median])
 
-    def __add__(self, other: "Moments") -> "Moments":
+    def __add__(self, other: Moments) -> Moments:
         if not (self.count and other.count):
             return self if self.count else other
         count, gap = self.count + other.count, other.mean - self.mean

@@ -20,7 +20,7 @@ class Route(NamedTuple):
     bits: NDArray[np.uint8]
 
     @classmethod
-    def of(cls, to: int, arm: int, places: Ints) -> "Route":
+    def of(cls, to: int, arm: int, places: Ints) -> Route:
         """`places` rise, and count from the start of the arm."""
         flags = np.zeros(places[-1] + 1, bool)
         flags[places] = True

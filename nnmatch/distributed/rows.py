@@ -85,7 +85,7 @@ class ClusterRows(Rows):
         self._fields = {}
 
     @classmethod
-    def of(cls, frame: Any, names: Sequence[Hashable], runtime: Runtime) -> "ClusterRows":
+    def of(cls, frame: Any, names: Sequence[Hashable], runtime: Runtime) -> ClusterRows:
         """Only the named columns are read; the study reports any that the frame lacks."""
         columns, cluster = columns_of(frame, "data"), Cluster()
         used = [name for name in dict.fromkeys(names) if name in columns]
@@ -157,7 +157,7 @@ class _Distinct:
     values: list[pd.Series]
 
     @classmethod
-    def of(cls, *columns: pd.Series) -> "_Distinct":
+    def of(cls, *columns: pd.Series) -> _Distinct:
         if not (parts := [column for column in columns if column.notna().any()]):
             return cls([])
         if all(isinstance(part.dtype, pd.CategoricalDtype) for part in parts):
@@ -172,7 +172,7 @@ class _Distinct:
             )
         return cls([distinct])
 
-    def __add__(self, other: "_Distinct") -> "_Distinct":
+    def __add__(self, other: _Distinct) -> _Distinct:
         return self.of(*self.values, *other.values)
 
 

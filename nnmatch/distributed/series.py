@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from distributed import Future, worker_client
 
 from nnmatch.inputs.fields import Fields
 from nnmatch.support.arrays import Ints
@@ -39,8 +40,6 @@ class _Stored:
         return vars(self) | {"futures": None}
 
     def at(self, partition: pd.DataFrame, counted: pd.Series) -> pd.Series:
-        from distributed import Future, worker_client
-
         if partition.empty:
             return pd.Series([], partition.index, self.dtype, self.name)
         start, stop = int(counted.iloc[0]) - 1, int(counted.iloc[-1])

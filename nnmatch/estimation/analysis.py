@@ -105,7 +105,7 @@ class Analysis:
     def influence_on(self, contrast: Contrast) -> Floats:
         """Per row, with mean 0: they add up to the error of the contrast's center."""
         combined = contrast.slopes @ self.influence
-        return combined - add_up(np.sum, combined) / self.arms.sizes.sum()  # type: ignore[no-any-return]
+        return combined - add_up(np.sum, combined) / self.arms.sizes.sum()
 
 
 def modelled_arms(estimand: Estimand, outcome: Outcome, options: EffectOptions) -> tuple[int, ...]:

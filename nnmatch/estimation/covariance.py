@@ -16,12 +16,12 @@ class VarianceWeights(NamedTuple):
     products: Floats  # shape (arms, arms)
 
     @classmethod
-    def of_terms(cls, weights: Floats) -> "VarianceWeights":
+    def of_terms(cls, weights: Floats) -> VarianceWeights:
         """`weights` have shape (arms, terms)."""
         return cls(weights.sum(axis=1), weights @ weights.T)
 
     @classmethod
-    def of_rows(cls, members: Bools, implied: Floats) -> "VarianceWeights":
+    def of_rows(cls, members: Bools, implied: Floats) -> VarianceWeights:
         return cls.of_terms(members * implied**2)
 
     def degrees_of_freedom(self, contrast: Floats) -> float:
@@ -38,7 +38,7 @@ class Covariance:
     least_variances: Floats | None = None  # per arm, where the matrix is a noisy difference
     allows_for_score: bool = False
 
-    def allowing_for_score(self, matrix: Floats) -> "Covariance":
+    def allowing_for_score(self, matrix: Floats) -> Covariance:
         """With the matrix for matching on a fitted score, unless that correction overshoots."""
         if not np.linalg.eigvalsh(np.nan_to_num(matrix))[0] > 0:
             return self

@@ -7,6 +7,7 @@ model under the target's weights, and of each arm's residuals under that arm's w
 from dataclasses import dataclass, replace
 
 import numpy as np
+lazy from scipy.interpolate import CubicSpline
 
 from nnmatch.estimation.analysis import Analysis
 from nnmatch.estimation.covariance import Covariance, VarianceWeights, outer_products
@@ -41,8 +42,6 @@ def knot_shares(count: int) -> Floats:
 
 def natural_spline(knots: Floats, values: Floats) -> Floats:
     """Shape (values, knots), with an intercept first. It is straight beyond the outer knots."""
-    from scipy.interpolate import CubicSpline  # slow to import
-
     spline = CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
     inside = values.clip(knots[0], knots[-1])
     basis = np.asfortranarray(spline(inside) + (values - inside)[:, None] * spline(inside, 1))
@@ -64,7 +63,7 @@ class MeanCurves:
     def fit(
         cls, analysis: Analysis, arms: list[int], basis: Floats, target: Floats, weights: Floats,
         runtime: Runtime,
-    ) -> "MeanCurves":  # fmt: skip
+    ) -> MeanCurves:  # fmt: skip
         model, members = analysis.fit, analysis.arms.members
         assert model is not None
         residuals = analysis.outcome.values - analysis.arms.own(model.means)

@@ -64,7 +64,7 @@ class Estimates:
     covariance: Floats
 
     @classmethod
-    def correlated(cls, members: Sequence[Estimate], products: Floats) -> "Estimates":
+    def correlated(cls, members: Sequence[Estimate], products: Floats) -> Estimates:
         """Each keeps its own standard error; `products` is any matrix with their correlations."""
         sizes = np.sqrt(np.maximum(np.diag(products), 0))
         errors = np.array([member.std_error for member in members])
@@ -77,7 +77,7 @@ class Estimates:
     def centers(self) -> Floats:
         return np.array([member.center for member in self.members])
 
-    def only(self, positions: Sequence[int]) -> "Estimates":
+    def only(self, positions: Sequence[int]) -> Estimates:
         members = tuple(self.members[at] for at in positions)
         return Estimates(members, self.covariance[np.ix_(positions, positions)])
 
@@ -132,4 +132,4 @@ def largest_errors(covariance: Floats) -> Floats:
     # The symmetric root, since the signs of eigenvectors turn on rounding.
     root = vectors * np.sqrt(values * (values > 1e-10)) @ vectors.T
     draws = np.random.default_rng(0).standard_normal((_DRAWS, len(root)))
-    return np.abs(draws @ root).max(axis=1)  # type: ignore[no-any-return]
+    return np.abs(draws @ root).max(axis=1)

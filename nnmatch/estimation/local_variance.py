@@ -11,7 +11,7 @@ from nnmatch.estimation.covariance import outer_products
 from nnmatch.estimation.scores import Scores
 from nnmatch.inputs.arms import Estimand, sums_by_arm
 from nnmatch.inputs.sample import Sample
-from nnmatch.support.arrays import Bools, Floats
+from nnmatch.support.arrays import Bools, Floats, Ints
 from nnmatch.support.blocks import add_up, look_up, per_row
 
 
@@ -72,9 +72,9 @@ class _NoiseSums(NamedTuple):
     of_known: Floats
     weight_of_alone: Floats
     variances: Floats
-    n_known: Floats
+    n_known: Ints
     squares_of_alone: Floats
-    n_alone: Floats
+    n_alone: Ints
 
     def finish(self) -> Floats:
         """A unit alone in its stratum gets the others' mean variance, or else the arm's."""

@@ -47,7 +47,7 @@ class PooledEstimates(Estimates):
     @classmethod
     def of(
         cls, copies: Sequence[Estimates], members: Sequence[Estimate], complete_df: float
-    ) -> "PooledEstimates":
+    ) -> PooledEstimates:
         """`members` are pooled already, each with its own degrees of freedom."""
         within, added = _parts(copies)
         return cls(tuple(members), within + added, tuple(copies), complete_df)

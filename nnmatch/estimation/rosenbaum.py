@@ -28,7 +28,7 @@ class SignedRanks:
     is_increase: bool
 
     @classmethod
-    def of(cls, differences: Floats) -> "SignedRanks":
+    def of(cls, differences: Floats) -> SignedRanks:
         differences = differences[differences != 0]
         if not len(differences):
             return cls(0, 0, 0.5, 1.0, True, True)
@@ -39,7 +39,9 @@ class SignedRanks:
         is_increase = bool(ranks @ np.sign(differences) >= 0)
         favours = (differences > 0) == is_increase
         share, spread = ranks @ favours / ranks.sum(), np.sqrt(ranks @ ranks) / ranks.sum()
-        return cls(len(ranks), int(favours.sum()), share, spread, len(counts) == 1, is_increase)
+        return cls(
+            len(ranks), int(favours.sum()), share, float(spread), len(counts) == 1, is_increase
+        )
 
     @property
     def name(self) -> str:

@@ -90,7 +90,7 @@ def counterpart_weights(
 ) -> Floats:
     """Shape (arms, rows): the inverse-propensity weight, with mean 1 over the sample."""
     chances = np.maximum(model.chances, 1e-300)
-    return model.tilt(estimand) / chances * survey.sum() / target.sum()  # type: ignore[no-any-return]
+    return model.tilt(estimand) / chances * survey.sum() / target.sum()
 
 
 def weight_variation(

@@ -24,7 +24,7 @@ class WeightSums(NamedTuple):
     squares: Floats
 
     @classmethod
-    def of(cls, members: Bools, weights: Floats) -> "WeightSums":
+    def of(cls, members: Bools, weights: Floats) -> WeightSums:
         in_arm = members * weights
         return cls(
             np.array(list(map(np.count_nonzero, in_arm))), in_arm.sum(axis=1), in_arm @ weights

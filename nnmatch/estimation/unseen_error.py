@@ -26,8 +26,8 @@ class _Sums(NamedTuple):
     noise: Floats  # a^2 R^2
 
     @classmethod
-    def of(cls, members: Bools, implied: Floats, residuals: Floats) -> "_Sums":
-        size, squares = members * np.abs(implied), residuals**2
+    def of(cls, members: Bools, implied: Floats, residuals: Floats) -> _Sums:
+        size, squares = np.abs(implied) * members, residuals**2
         exposure = size**2
         return cls(
             size.sum(axis=1), exposure.sum(axis=1), size @ squares, size @ squares**2,

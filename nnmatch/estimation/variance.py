@@ -90,7 +90,7 @@ def _within_arms(scored: Scored) -> Floats:
         linear = fit_outcome("linear", sample, lines, with_strata=False)
         own = weighting.weights / add_up(np.sum, weighting.target)
         levels = scores.means[:, None] if not outcome.is_complete else 0.0
-        return scores.influence + (scores.target - members * own) * (linear.means - levels)  # type: ignore[no-any-return]
+        return scores.influence + (scores.target - members * own) * (linear.means - levels)
     residuals = scores.residuals if fit.held_out is None else fit.held_out
     if options.sample_effect:
         return members * (scores.implied * residuals)

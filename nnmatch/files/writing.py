@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 from pandas.api import types
+lazy import xlsxwriter
 
 from nnmatch.files.header import tidy
 from nnmatch.inputs.fields import CodedLabel, Field
@@ -98,8 +99,6 @@ def _plain(column: pd.Series) -> pd.Series:
 
 
 def _write_workbook(table: pd.DataFrame, path: Path) -> None:
-    import xlsxwriter
-
     if len(table) > _SHEET_ROWS:
         raise ValueError(
             f"{len(table):,} rows do not fit in a sheet, which holds {_SHEET_ROWS:,}; "

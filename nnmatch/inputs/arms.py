@@ -49,7 +49,7 @@ class Arms:
     @classmethod
     def read(
         cls, treatment: Hashable, codes: Ints, labels: list[Any], treated: Any, reference: Any
-    ) -> "Arms":
+    ) -> Arms:
         """From a column's codes and labels. A row without a treatment gets the code -1."""
         _check_count(treatment, labels, reference)
         if reference is None:
@@ -121,7 +121,7 @@ class Estimand:
     arms: tuple[int, ...]
 
     @classmethod
-    def of(cls, name: str, arms: Arms) -> "Estimand":
+    def of(cls, name: str, arms: Arms) -> Estimand:
         if name == "ATT" and arms.treated is None:
             raise ValueError(
                 "With several arms the ATT must say whose it is; name that arm, as in "

@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+lazy from scipy import sparse
 
 from nnmatch.inputs.covariates import Category, Covariates, Summary
 from nnmatch.inputs.encoding import MAX_COLUMNS, MAX_LEVEL_CELLS, Encoding
@@ -18,6 +19,7 @@ from nnmatch.inputs.fields import Fields
 from nnmatch.support.arrays import Bools, Floats, Ints
 from nnmatch.support.runtime import Runtime
 from nnmatch.support.spelling import brief
+lazy from nnmatch.support.level_matrix import LevelMatrix, MappedLevels
 
 MOST_DENSE_LEVELS = 64
 
@@ -54,7 +56,7 @@ class CodedCovariates(Covariates):
     def __repr__(self) -> str:
         return f"CodedCovariates({self.plain!r}, {len(self.categories)} categories)"
 
-    def __getitem__(self, rows: Bools | Ints) -> "CodedCovariates":
+    def __getitem__(self, rows: Bools | Ints) -> CodedCovariates:
         categories = tuple(replace(each, codes=each.codes[rows]) for each in self.categories)
         return CodedCovariates(self.plain[rows], categories, self.encoding)
 
@@ -124,10 +126,6 @@ class CodedCovariates(Covariates):
 
     @cached_property
     def basis(self) -> Any:
-        from scipy import sparse  # slow to import
-
-        from nnmatch.support.level_matrix import LevelMatrix, MappedLevels
-
         self.require_columns("A model without a penalty", written=False)
         matrix = LevelMatrix.of(self.plain.regressors, [(c.codes, len(c)) for c in self.categories])
         n_levels = matrix.levels.shape[1]

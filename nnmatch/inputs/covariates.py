@@ -70,18 +70,18 @@ class Covariates:
         runtime: Runtime,
         categorical: Collection[Hashable] = (),
         fill: bool = False,
-    ) -> "Covariates":
+    ) -> Covariates:
         encoding = Encoding.learn([fields], categorical, fill)
         return cls(encoding.encode(fields), encoding, runtime)
 
-    def __getitem__(self, rows: Bools | Ints) -> "Covariates":
+    def __getitem__(self, rows: Bools | Ints) -> Covariates:
         return replace(self, values=take_rows(self.values, rows))
 
-    def none(self) -> "Covariates":
+    def none(self) -> Covariates:
         """The same rows, with no columns."""
         return replace(self.plain, values=self.plain.values[:, :0], encoding=Encoding(()))
 
-    def with_columns(self, names: Iterable[Hashable], *columns: Floats) -> "Covariates":
+    def with_columns(self, names: Iterable[Hashable], *columns: Floats) -> Covariates:
         encoding = Encoding((*self.encoding.columns, *map(Column, names)))
         return Covariates(np.vstack([self.values.T, *columns]).T, encoding, self.runtime)
 
@@ -95,7 +95,7 @@ class Covariates:
         return ()
 
     @property
-    def plain(self) -> "Covariates":
+    def plain(self) -> Covariates:
         """All but the `categories`."""
         return self
 
@@ -221,14 +221,14 @@ class _Distinct:
     most: int
 
     @classmethod
-    def of(cls, values: Floats, most: int) -> "_Distinct":
+    def of(cls, values: Floats, most: int) -> _Distinct:
         found = [np.unique(column[:_FIRST_LOOK]) for column in values.T]
         for at, column in enumerate(values.T):
             if len(found[at]) < most and len(column) > _FIRST_LOOK:
                 found[at] = pd.unique(column)
         return cls([each[:most].copy() for each in found], most)
 
-    def __add__(self, other: "_Distinct") -> "_Distinct":
+    def __add__(self, other: _Distinct) -> _Distinct:
         pairs = zip(self.values, other.values, strict=True)
         return _Distinct([np.union1d(*pair)[: self.most] for pair in pairs], self.most)
 

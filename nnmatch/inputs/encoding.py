@@ -62,7 +62,7 @@ class Encoding:
     @classmethod
     def learn(
         cls, samples: list[Fields], categorical: Collection[Hashable] = (), fill: bool = False
-    ) -> "Encoding":
+    ) -> Encoding:
         """The first sample decides each column's kind, and all of them a category's levels.
 
         With `fill`, a gap becomes a level of its own, or the column's mean and a flag.
@@ -74,7 +74,7 @@ class Encoding:
     @classmethod
     def unlimited(
         cls, samples: list[Fields], categorical: Collection[Hashable], fill: bool
-    ) -> "Encoding":
+    ) -> Encoding:
         columns = (
             _learn([sample[name] for sample in samples], name in categorical, fill)
             for name in samples[0].by_name
@@ -86,7 +86,7 @@ class Encoding:
         n_cells = n_rows * int(self.is_level.sum())
         return len(self.labels) <= MAX_COLUMNS and n_cells <= MAX_LEVEL_CELLS
 
-    def within_limit(self, n_rows: int = 0) -> "Encoding":
+    def within_limit(self, n_rows: int = 0) -> Encoding:
         if len(self.labels) > MAX_COLUMNS:
             raise ValueError(
                 f"The covariates expand to {len(self.labels):,} columns and the limit is "

@@ -26,7 +26,7 @@ class CodedLabel(str):
     code: Any
 
     @classmethod
-    def of(cls, text: str, code: Any) -> "CodedLabel":
+    def of(cls, text: str, code: Any) -> CodedLabel:
         label = cls(text)
         label.code = code
         return label
@@ -158,7 +158,7 @@ class Fields:
     @classmethod
     def of(
         cls, table: pd.DataFrame, names: Iterable[Hashable] | None = None, rows: Ints | None = None
-    ) -> "Fields":
+    ) -> Fields:
         """`rows` are rising positions. By default all columns and all rows are taken."""
         columns = table.items() if names is None else ((name, table[name]) for name in names)
         if rows is None or len(rows) == len(table):
@@ -171,5 +171,5 @@ class Fields:
     def __iter__(self) -> Iterator[Field]:
         return iter(self.by_name.values())
 
-    def only(self, names: Iterable[Hashable]) -> "Fields":
+    def only(self, names: Iterable[Hashable]) -> Fields:
         return Fields({name: self.by_name[name] for name in names}, self.n_rows)

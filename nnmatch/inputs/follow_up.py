@@ -52,7 +52,7 @@ class FollowUpRoles:
                 f"than 0, which stands for censoring, as in {setting('cause', 1)}."
             )
 
-    def labelled(self, labels: Labels) -> "FollowUpRoles":
+    def labelled(self, labels: Labels) -> FollowUpRoles:
         """For a title: with the columns' labels in place of their names."""
         event = None if self.event is None else labels[self.event]
         return replace(self, time=labels[self.time], event=event)

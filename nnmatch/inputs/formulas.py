@@ -6,6 +6,9 @@ from typing import Any, TypeGuard
 
 import numpy as np
 import pandas as pd
+lazy import formulaic
+lazy from formulaic.transforms import TRANSFORMS
+lazy from formulaic.utils.variables import get_required_variables
 
 from nnmatch.inputs.covariates import Covariates
 from nnmatch.inputs.encoding import Column, Encoding
@@ -34,8 +37,6 @@ class Formula:
 
     @property
     def columns(self) -> tuple[Hashable, ...]:
-        import formulaic  # slow to import
-
         try:
             terms = formulaic.Formula(self.text)
             if not isinstance(terms, formulaic.SimpleFormula):
@@ -51,8 +52,6 @@ class Formula:
 
         Terms that involve a column in `without` are left out.
         """
-        import formulaic
-
         if gaps := study.gaps(self.option, self.columns):
             raise self._error(
                 f"has missing values: {describe_gaps(gaps)}. Fill them in, or pass "
@@ -90,9 +89,6 @@ class Formula:
 
 def _columns_of(term: Any) -> set[str]:
     """The library's own list leaves out the arguments of bs(), poly() and the like."""
-    from formulaic.transforms import TRANSFORMS
-    from formulaic.utils.variables import get_required_variables
-
     names = set()
     for factor in term.factors:
         if factor.eval_method is factor.EvalMethod.LOOKUP:

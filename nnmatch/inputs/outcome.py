@@ -75,7 +75,7 @@ class Outcome:
     is_probability: bool = False  # the values stand in for a 0/1 outcome, and have its mean
 
     @classmethod
-    def of(cls, name: Hashable, values: Floats, predictors: Covariates, **more: Any) -> "Outcome":
+    def of(cls, name: Hashable, values: Floats, predictors: Covariates, **more: Any) -> Outcome:
         """`values` are NaN where they are not observed."""
         observed = ~np.isnan(values)
         span = add_up(Range.of, values[observed])

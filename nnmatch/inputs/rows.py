@@ -41,7 +41,7 @@ class Rows:
         rows.positions = self.positions[kept]
         return rows
 
-    def are(self, other: "Rows") -> bool:
+    def are(self, other: Rows) -> bool:
         """Whether two selections from one table are the same."""
         return other is self or not add_up(_differ, self.positions, other.positions)
 

@@ -71,7 +71,7 @@ class Sample:
             return None
         return self.lottery <= look_up(per_arm / self.arms.sizes, self.arms.codes)  # type: ignore[no-any-return]
 
-    def in_memory(self, drawn: Bools | None) -> "Sample":
+    def in_memory(self, drawn: Bools | None) -> Sample:
         """The `drawn` rows, for steps that are not sums."""
         if drawn is None:
             return self

@@ -94,7 +94,7 @@ class Study:
         declared = (*self.roles.categorical, *categorical)
         return self.rows.covariates(names, declared, fill=self.roles.missing == "indicator")
 
-    def restricted(self, kept: Bools, *notes: Note) -> "Study":
+    def restricted(self, kept: Bools, *notes: Note) -> Study:
         """The study of these rows alone, encoded afresh."""
         _require_every_arm(self.sample.arms, kept, notes)
         # What passed as a category stays one, even if the labels that are left look like numbers.
@@ -105,7 +105,7 @@ class Study:
         history = self.history + _counting(notes, self.sample.arms, ~kept)
         return read_study(self.rows.restricted(kept), roles, history)
 
-    def with_complete(self, role: str, names: Sequence[Hashable]) -> "Study":
+    def with_complete(self, role: str, names: Sequence[Hashable]) -> Study:
         """The study, once more columns that can have no gaps are taken into account."""
         if not names or not (gaps := self.gaps(role, names)):
             return self
@@ -116,7 +116,7 @@ class Study:
             )
         return self.without_gaps(gaps)
 
-    def without_gaps(self, gaps: Gaps) -> "Study":
+    def without_gaps(self, gaps: Gaps) -> Study:
         dropped = per_row(has_gaps, self.rows.fields(list(gaps)))
         return self.restricted(~dropped, _dropped_note(self.sample.arms, dropped, gaps))
 

@@ -17,7 +17,7 @@ class Labels(dict[Hashable, str]):
         labelled = getattr(name, "labelled", None)  # such as a risk by a time, from two columns
         return str(name if labelled is None else labelled(self))
 
-    def of(self, names: Iterable[Hashable]) -> "Labels":
+    def of(self, names: Iterable[Hashable]) -> Labels:
         """A result keeps only those of the columns that it used."""
         return Labels({name: self[name] for name in names if name in self})
 

@@ -5,10 +5,9 @@ does not average out. The slope lets the effect differ in levels that treat more
 the estimate would lean towards the levels whose arms are equal in size.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import logit
@@ -17,11 +16,7 @@ from nnmatch.inputs.covariates import Category, Covariates
 from nnmatch.inputs.outcome import Outcome
 from nnmatch.inputs.sample import Sample
 from nnmatch.support.arrays import Bools, Floats, Ints
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from nnmatch.support.level_matrix import LevelMatrix
+lazy from nnmatch.support.level_matrix import LevelMatrix
 
 _RIDGE = 1e-3  # of one row's weight; it settles what levels and columns could both explain
 _SLOPE_RIDGE = 2.0  # likewise; it holds a slope at 0 if all levels treat about equally often
@@ -31,7 +26,7 @@ _SLOPE_RIDGE = 2.0  # likewise; it holds a slope at 0 if all levels treat about 
 class FixedEffects:
     """Least squares on the levels, the arms and the other columns, as a linear map of outcomes."""
 
-    matrix: "LevelMatrix"
+    matrix: LevelMatrix
     weights: Floats
     log_odds: Floats  # shape (arms, categories, rows); within its arm, each is a last dense column
 
@@ -42,10 +37,8 @@ class FixedEffects:
         predictors: Covariates,
         weights: Floats,
         more: Sequence[tuple[Ints, int]] = (),
-    ) -> "FixedEffects":
+    ) -> FixedEffects:
         """`more` are other groups' codes, and their numbers of levels."""
-        from nnmatch.support.level_matrix import LevelMatrix  # SciPy's solvers are slow to import
-
         members = sample.arms.members
         log_odds = np.array([[_log_odds(c, own) for c in predictors.categories] for own in members])
         within_arms = log_odds * members[:, None]
@@ -64,7 +57,7 @@ class FixedEffects:
         # Rounded, so that levels with equal effects stay equal whatever the order of the rows.
         coefficients = coefficients.round(9)
         sloped = (coefficients[self._slopes][:, :, None] * self.log_odds).sum(axis=1)
-        return unit * (self.matrix.level_part(coefficients) + sloped)  # type: ignore[no-any-return]
+        return unit * (self.matrix.level_part(coefficients) + sloped)
 
     def moved(self, shortfall: Floats, arm: int) -> Floats:
         """The weights on the outcomes that equal the weights `shortfall` on an arm's `levels`."""
@@ -97,7 +90,7 @@ class FixedEffects:
         return 1 - pulls.max(axis=1)  # type: ignore[no-any-return]
 
     @cached_property
-    def _solve(self) -> "Callable[[Floats], Floats]":
+    def _solve(self) -> Callable[[Floats], Floats]:
         penalties = np.full(self.matrix.levels.shape[1], _RIDGE)
         penalties = np.append(np.zeros(self.matrix.n_dense), penalties)
         penalties[self._slopes] = _SLOPE_RIDGE
@@ -109,7 +102,7 @@ def _log_odds(category: Category, in_arm: Bools) -> Floats:
     sizes, overall = category.sums(), in_arm.mean()
     surplus, noise = category.sums(in_arm) - overall * sizes, overall * (1 - overall)
     pairs = sizes @ (sizes - 1)
-    between = (surplus @ surplus - noise * len(in_arm)) / max(pairs, 1)
+    between = (surplus @ surplus - noise * len(in_arm)) / max(float(pairs), 1)
     between = np.clip(between, 0, 0.99 * noise)
     shrunken = overall + surplus * between / (sizes * between + noise - between)
     return (logit(shrunken) - logit(overall))[category.codes]  # type: ignore[no-any-return]

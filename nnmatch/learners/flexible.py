@@ -14,6 +14,8 @@ from nnmatch.learners.parametric import fit_least_squares
 from nnmatch.support.arrays import Floats, Ints
 from nnmatch.support.blocks import gathered, per_row, stored
 from nnmatch.support.notes import Note
+lazy from nnmatch.learners.auto.debiasing import fit_debiased
+lazy from nnmatch.learners.auto.model import learn_outcome
 
 # On a cluster the default model learns from this many rows of each arm, or this many numbers.
 _TRAINING_ROWS, _TRAINING_NUMBERS, _FEWEST_TRAINING_ROWS = 25_000, 2_500_000, 5000
@@ -23,8 +25,6 @@ def fit_flexible(
     sample: Sample, outcome: Outcome, rows: Ints, arrange: Arrangement, weights: Floats
 ) -> OutcomeFit:
     """The default model knows two arms. With more, it sets each in turn against the rest."""
-    from nnmatch.learners.auto.debiasing import fit_debiased  # SciPy's splines are slow to import
-
     values = arrange(outcome.predictors.standardized)
     labels = _labels(outcome.predictors, arrange)
 
@@ -49,8 +49,6 @@ def fit_flexible(
 
 def fit_flexible_on_a_sample(sample: Sample, outcome: Outcome, weights: Floats) -> OutcomeFit:
     """For a cluster: the default model on some rows, then least squares on all its residuals."""
-    from nnmatch.learners.auto.model import learn_outcome
-
     width, values = max(len(outcome.predictors.spread), 1), outcome.predictors.standardized
     drawn = sample.drawn(np.clip(_TRAINING_NUMBERS // width, _FEWEST_TRAINING_ROWS, _TRAINING_ROWS))
     assert drawn is not None

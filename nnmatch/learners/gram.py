@@ -27,7 +27,7 @@ def gram_matrix(
 def covariance(basis: Floats, weights: Floats, runtime: Runtime) -> Floats:
     """Of the columns after the first, which is an intercept."""
     moments = gram_matrix(basis, weights, runtime) / weights.sum()
-    return moments[1:, 1:] - np.outer(moments[0, 1:], moments[0, 1:])  # type: ignore[no-any-return]
+    return moments[1:, 1:] - np.outer(moments[0, 1:], moments[0, 1:])
 
 
 def totals_over(

@@ -11,16 +11,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from scipy.special import expit
+from sklearn.impute import IterativeImputer
 
 from nnmatch.learners.index.logistic import ridge_logit
 from nnmatch.support.arrays import Bools, Floats, Ints
 from nnmatch.support.runtime import SERIAL
-
-try:
-    from sklearn.impute import IterativeImputer
-except ImportError:  # before scikit-learn 1.10, which warns of this switch
-    from sklearn.experimental import enable_iterative_imputer  # noqa: F401
-    from sklearn.impute import IterativeImputer
 
 _ROUNDS = 5  # as in R's mice
 _DONORS = 5  # a number is drawn from this many rows with the nearest predictions
@@ -91,7 +86,7 @@ class _Step:
     def __init__(self, chain: Chain, weights: Floats, random: np.random.Generator) -> None:
         self.chain, self.weights, self.random = chain, weights, random
 
-    def __sklearn_clone__(self) -> "_Step":
+    def __sklearn_clone__(self) -> _Step:
         return _Step(self.chain, self.weights, self.random)
 
     def fit(self, others: Floats, cells: Floats) -> Self:
@@ -140,7 +135,7 @@ def _draw_levels(
         takes = is_open & (random.random(len(wanted)) < expit(wanted @ slopes))
         drawn[takes] = level
         is_open, is_left = is_open & ~takes, is_left & (codes != level)
-    return examples[drawn]  # type: ignore[no-any-return]
+    return examples[drawn]
 
 
 def _penalty(basis: Floats) -> Floats:

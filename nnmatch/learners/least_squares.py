@@ -24,7 +24,7 @@ class Projection:
     shrinkage: Floats | None = None
 
     @classmethod
-    def onto(cls, basis: Floats, weights: Floats, runtime: Runtime) -> "Projection":
+    def onto(cls, basis: Floats, weights: Floats, runtime: Runtime) -> Projection:
         """The first column is the intercept. Directions that the rows do not span are ignored.
 
         The others are centred on these rows, so that one that is constant in them gets no slope.

@@ -19,6 +19,7 @@ from nnmatch.learners.strata import has_unseen_strata, stratum_levels, within_st
 from nnmatch.support.arrays import Floats, Ints
 from nnmatch.support.notes import Note
 from nnmatch.support.spelling import option
+lazy from nnmatch.learners.user_model import out_of_fold
 
 PARAMETRIC = ("linear", "quadratic", "matched-linear")
 MODELS = ("auto", *PARAMETRIC)
@@ -130,8 +131,6 @@ def _fit(
 def _users_own(
     model: Any, sample: Sample, outcome: Outcome, training: Ints, folds: Ints
 ) -> OutcomeFit:
-    from nnmatch.learners.user_model import out_of_fold  # scikit-learn is slow to import
-
     data = outcome.predictors.values, outcome.values, sample.given_survey
     means = np.zeros(sample.arms.members.shape)
     for arm, members in enumerate(sample.arms.members):

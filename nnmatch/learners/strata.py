@@ -55,4 +55,4 @@ def _weighted_sums(
     values: Floats, weights: Floats, codes: Ints, count: int
 ) -> tuple[Floats, Floats]:
     sums = np.array([np.bincount(codes, weights * row, count) for row in np.atleast_2d(values)])
-    return sums.reshape(*values.shape[:-1], count), np.bincount(codes, weights, count)  # type: ignore[return-value]
+    return sums.reshape(*values.shape[:-1], count), np.bincount(codes, weights, count)

@@ -55,7 +55,7 @@ def require_weights(estimator: Any) -> None:
         try:
             routing = get_routing_for_object(_asking_for_weights(clone(estimator)))
             reaches = routing.consumes("fit", ["sample_weight"])
-        except (NotImplementedError, AttributeError):
+        except NotImplementedError, AttributeError:
             reaches = False
         if not reaches:
             raise _takes_no_weights(estimator)

@@ -24,7 +24,7 @@ class Metric:
     sorted_columns: dict[int, Floats] | None = None  # for ranks
 
     @classmethod
-    def learn(cls, name: str, covariates: Covariates, arms: Arms | None = None) -> "Metric":
+    def learn(cls, name: str, covariates: Covariates, arms: Arms | None = None) -> Metric:
         """Scales come from all rows together, whatever their arm, unless they are pooled."""
         sorted_columns = None
         if name == "rank":

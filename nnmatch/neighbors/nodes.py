@@ -14,7 +14,7 @@ _SAMPLE = 16  # points that choose a node's axis
 def leaves_of(nodes: Ints) -> Ints:
     """In the order of their points."""
     leaves = np.flatnonzero(nodes[:, CHILD] == 0)
-    return leaves[np.argsort(nodes[leaves, START], kind="stable")]
+    return leaves[np.argsort(nodes[leaves, START], kind="stable")]  # type: ignore[no-any-return]
 
 
 @kernel

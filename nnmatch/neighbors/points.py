@@ -28,7 +28,7 @@ class Points:
     def __len__(self) -> int:
         return len(self.coordinates)
 
-    def __getitem__(self, rows: Bools | Ints | slice) -> "Points":
+    def __getitem__(self, rows: Bools | Ints | slice) -> Points:
         if isinstance(rows, slice):
             coordinates = np.ascontiguousarray(self.coordinates[rows])
             return Points(coordinates, self.slack[rows], self.strata[rows])

@@ -32,13 +32,13 @@ class Samples(NamedTuple):
         runtime: Runtime,
         names: tuple[str, str] = ("X_source", "X_target"),
         most_levels: int = MOST_LEVELS,
-    ) -> "Samples":
+    ) -> Samples:
         first, named = as_features(source, names[0]), is_table(source)
         frames = {names[0]: first, names[1]: aligned(target, names[1], first.columns, named)}
         coding = Coding.learn(frames, most_levels)
         return cls(coding.stack(frames, runtime), len(first), named, coding)
 
-    def weighted(self, sample_weight: Any, target_weight: Any) -> "Samples":
+    def weighted(self, sample_weight: Any, target_weight: Any) -> Samples:
         if sample_weight is None and target_weight is None:
             return self
         given = {"sample_weight": sample_weight, "target_weight": target_weight}
@@ -48,7 +48,7 @@ class Samples(NamedTuple):
             sides.append(own / own.mean())
         return self._replace(survey=np.concatenate(sides))
 
-    def thinned(self) -> "Samples":
+    def thinned(self) -> Samples:
         """A few thousand evenly spaced rows of each sample."""
         sides = np.split(np.arange(len(self.both.values)), [self.n_source])
         source, target = (side[:: max(len(side) // _ROWS_KEPT, 1)] for side in sides)

@@ -79,7 +79,7 @@ class Coding:
     coders: tuple[_Numbers | _Labels, ...]
 
     @classmethod
-    def learn(cls, samples: dict[str, pd.DataFrame], most_levels: int = MOST_LEVELS) -> "Coding":
+    def learn(cls, samples: dict[str, pd.DataFrame], most_levels: int = MOST_LEVELS) -> Coding:
         """The first sample decides whether a column holds numbers or labels."""
         first_name, first = next(iter(samples.items()))
         if not first.columns.is_unique:

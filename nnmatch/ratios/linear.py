@@ -24,7 +24,7 @@ class Line:
     @classmethod
     def fit(
         cls, values: Floats, label: Floats, survey: Floats, folds: Ints, runtime: Runtime
-    ) -> "Line":
+    ) -> Line:
         (n, p), center, spread = values.shape, values.mean(axis=0), values.std(axis=0)
         spread[spread == 0] = 1
         basis, lines = np.vstack([np.ones(n), _scaled(values, center, spread).T]).T, []

@@ -54,7 +54,7 @@ class Curve(Family):
     _findings: Notes = field(kw_only=True)
 
     @classmethod
-    def of(cls, family: Family, findings: Notes) -> "Curve":
+    def of(cls, family: Family, findings: Notes) -> Curve:
         """Add the band, and the test of a constant effect."""
         estimates, frame = family._estimates, family._frame
         band = pd.DataFrame(estimates.band(), list(family), ["band_low", "band_high"])
@@ -73,7 +73,7 @@ class Curve(Family):
         title = self._labels.get(name, name)
         return effect_curve(self._frame, title, scale=self._scale, ax=ax)
 
-    def _pooled(self, plain: Family, copies: Sequence["Curve"], pool: Any) -> "Curve":
+    def _pooled(self, plain: Family, copies: Sequence[Curve], pool: Any) -> Curve:
         return Curve.of(plain, across_copies([copy._findings for copy in copies]))
 
     def _printed(self) -> pd.DataFrame:
@@ -190,7 +190,7 @@ def _points(
         if first >= last:
             raise ValueError(f"The arms share no range of {brief(name)}; use another column.")
         return _round_values(np.unique(values), first, last)
-    points = np.atleast_1d(at if np.isscalar(at) else list(at))
+    points = np.array([at] if np.isscalar(at) else list(at))
     if points.ndim != 1 or points.dtype.kind not in "fiu" or not 0 < len(points) <= MAX_POINTS:
         raise ValueError(f"{option('at')} must list 1 to {MAX_POINTS:,} numbers, not {brief(at)}.")
     if len(outside := points[~((points >= low) & (points <= high))]):

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
@@ -24,9 +24,7 @@ from nnmatch.results.report import write_report
 from nnmatch.results.risks import risks
 from nnmatch.results.sensitivity import ALPHA, STRENGTH, WORST_RHO, Sensitivity, sensitivity
 from nnmatch.results.subgroups import announced, subgroups
-
-if TYPE_CHECKING:
-    from nnmatch.results.design import Design
+lazy from nnmatch.results.design import Design
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,7 +37,7 @@ class Effect(Inference):
         The design that it was estimated with, without any rows dropped for their outcome.
     """
 
-    design: "Design"
+    design: Design
     _analysis: Analysis
     _contrast: Contrast
 
@@ -310,7 +308,7 @@ class Effect(Inference):
     def _outcome_columns(self) -> list[Hashable]:
         return [self._analysis.outcome.name, self._analysis.options.person_time]
 
-    def _like(self, plan: Plan, analysis: Analysis, contrast: Contrast) -> "Effect":
+    def _like(self, plan: Plan, analysis: Analysis, contrast: Contrast) -> Effect:
         return type(self)(self.design.of(plan), analysis, contrast)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -318,7 +316,7 @@ class Effect(Inference):
         return vars(self) | {"design": design}
 
 
-def for_sharing(design: "Design", outcome: list[Hashable], options: EffectOptions) -> "Design":
+def for_sharing(design: Design, outcome: list[Hashable], options: EffectOptions) -> Design:
     """A shared result must not carry columns, such as names, that the analysis never read."""
     study = design.study
     if study.sample.is_on_cluster:

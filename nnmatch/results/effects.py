@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from statsmodels.stats.multitest import multipletests
 
 from nnmatch.display.risks import Risks
 from nnmatch.display.summary import arms_summary, outcomes_summary
@@ -43,7 +44,7 @@ class ArmEffects(Family):
     p_value: float = field(kw_only=True)
 
     @classmethod
-    def of(cls, design: Any, analysis: Analysis, kind: type[Effect] = Effect) -> "ArmEffects":
+    def of(cls, design: Any, analysis: Analysis, kind: type[Effect] = Effect) -> ArmEffects:
         contrasts, labels = analysis.contrasts(), analysis.arms.labels
         slopes = np.array([contrast.slopes for contrast in contrasts])
         estimates = analysis.jointly([contrast.estimate for contrast in contrasts], slopes)
@@ -174,7 +175,7 @@ class OutcomeEffects(Family):
     _by_outcome: dict[Hashable, Any] = field(kw_only=True)
 
     @classmethod
-    def of(cls, by_outcome: dict[Hashable, Effect | ArmEffects]) -> "OutcomeEffects":
+    def of(cls, by_outcome: dict[Hashable, Effect | ArmEffects]) -> OutcomeEffects:
         members: dict[Hashable, Effect] = {}
         for name, found in by_outcome.items():
             if isinstance(found, Effect):
@@ -284,8 +285,6 @@ def effects_of(
 
 
 def adjusted(p_values: pd.Series, method: str) -> pd.Series:
-    from statsmodels.stats.multitest import multipletests  # slow to import
-
     known = p_values.dropna()
     found = multipletests(known, method=method)[1] if len(known) else []
     return pd.Series(found, known.index, np.float64).reindex(p_values.index)

@@ -138,7 +138,7 @@ class Family(Table):
         """Draw a forest plot, on `ax` or a new figure, and return the axes."""
         return plots.forest(self._labelled(self._frame), scale=self._scale, ax=ax)
 
-    def _pooled(self, plain: "Family", copies: Sequence[Any], pool: Any) -> "Family":
+    def _pooled(self, plain: Family, copies: Sequence[Any], pool: Any) -> Family:
         """Add what this kind has beyond the `plain` estimates. `pool` combines other parts."""
         return plain
 

@@ -6,6 +6,7 @@ from dataclasses import MISSING, fields, replace
 from typing import Any
 
 import numpy as np
+lazy from sklearn.base import BaseEstimator
 
 from nnmatch.designs.options import MATCHING, OWN_WEIGHTS
 from nnmatch.designs.registry import scheme_of
@@ -84,8 +85,6 @@ def _source(value: Any) -> str:
     if isinstance(value, list):
         return f"[{', '.join(map(_source, value))}]"
     if hasattr(value, "fit"):
-        from sklearn.base import BaseEstimator  # slow to import, unless the user has
-
         # Only scikit-learn's own text is known to show settings and no data.
         is_known = isinstance(value, BaseEstimator)
         return one_line(repr(value)) if is_known else f"{type(value).__name__}(...)"

@@ -48,7 +48,7 @@ class Subgroups(Family):
     _findings: Notes = field(kw_only=True)
 
     @classmethod
-    def of(cls, family: Family, wholes: Sequence[Whole], findings: Notes) -> "Subgroups":
+    def of(cls, family: Family, wholes: Sequence[Whole], findings: Notes) -> Subgroups:
         """Add the test of equal effects, and the comparison with the whole."""
         estimates, n_arms = family._estimates, len(wholes)
         steps: Any = np.kron(np.diff(np.eye(len(family) // n_arms), axis=0), np.eye(n_arms))
@@ -70,7 +70,7 @@ class Subgroups(Family):
             _findings=findings,
         )
 
-    def _pooled(self, plain: Family, copies: Sequence["Subgroups"], pool: Any) -> "Subgroups":
+    def _pooled(self, plain: Family, copies: Sequence[Subgroups], pool: Any) -> Subgroups:
         frame = pd.concat([plain._frame, _mean_details(copies)], axis=1)
         wholes = [
             Whole(each[0].arm, pool([w.estimate for w in each]), np.mean([w.average for w in each]))
@@ -94,7 +94,7 @@ class SubgroupTable(Family):
     _by_column: dict[Hashable, Subgroups] = field(kw_only=True)
 
     @classmethod
-    def of(cls, family: Family, by_column: dict[Hashable, Subgroups]) -> "SubgroupTable":
+    def of(cls, family: Family, by_column: dict[Hashable, Subgroups]) -> SubgroupTable:
         frame = family._frame
         tests = [getattr(by_column.get(label[0]), "p_value", np.nan) for label in frame.index]
         at_odds = [
@@ -136,7 +136,7 @@ class SubgroupTable(Family):
         """Draw a forest plot, with the counts and each column's test, and return the axes."""
         return subgroup_forest(self._frame, self._names(), scale=self._scale, ax=ax)
 
-    def _pooled(self, plain: Family, copies: Sequence["SubgroupTable"], pool: Any) -> Family:
+    def _pooled(self, plain: Family, copies: Sequence[SubgroupTable], pool: Any) -> Family:
         frame = pd.concat([plain._frame, _mean_details(copies)], axis=1)
         by_column = {name: pool([copy[name] for copy in copies]) for name in self._by_column}
         return SubgroupTable.of(replace(plain, _frame=frame), by_column)

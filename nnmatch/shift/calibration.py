@@ -43,7 +43,7 @@ class _Cells:
     columns: Covariates  # of the cells, and last of one more row that holds the margins
 
     @classmethod
-    def of(cls, margins: list[Margin], start: Floats, runtime: Runtime) -> "_Cells":
+    def of(cls, margins: list[Margin], start: Floats, runtime: Runtime) -> _Cells:
         encoding = Encoding(tuple(Column(m.name) for m in margins for _ in m.wanted)).within_limit()
         of_row, examples = combinations([margin.codes for margin in margins])
         values = np.vstack([np.column_stack([m.columns(examples), m.wanted]) for m in margins])
@@ -69,7 +69,7 @@ class _Cells:
             abs(weights.sum() - 1) < _MET
             and (gaps < _MET * self.columns.spread[self.columns.varies]).all()
         ):
-            return np.divide(weights, shares, out=np.zeros(size), where=shares > 0)  # type: ignore[no-any-return]
+            return np.divide(weights, shares, out=np.zeros(size), where=shares > 0)
         return None
 
 

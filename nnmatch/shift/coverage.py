@@ -22,7 +22,7 @@ class Coverage:
 
     @classmethod
     @serial_blas()
-    def assess(cls, both: Covariates, n_source: int, weights: Floats | None = None) -> "Coverage":
+    def assess(cls, both: Covariates, n_source: int, weights: Floats | None = None) -> Coverage:
         """`both` and any survey `weights` have the source's rows, then the target's."""
         in_target = np.arange(len(both.values)) >= n_source
         support = Support.assess(both, in_target, both.runtime)

@@ -32,7 +32,7 @@ class WithCategories:
     types: dict[Hashable, pd.CategoricalDtype | None]  # of the columns to convert; None for numbers
 
     @classmethod
-    def learn(cls, X: pd.DataFrame, most_levels: int | None) -> "WithCategories":
+    def learn(cls, X: pd.DataFrame, most_levels: int | None) -> WithCategories:
         types: dict[Hashable, pd.CategoricalDtype | None] = {}
         for name, column in X.items():
             if as_numbers(column) is None:

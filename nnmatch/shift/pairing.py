@@ -121,7 +121,7 @@ class Pair:
         survey: Floats | None,
         clusters: Groups | None,
         check_overlap: bool,
-    ) -> "Pair":
+    ) -> Pair:
         """`both`, `survey` and `clusters` cover the rows of both tables."""
         check_combination(roles, design, options)
         weights = np.ones(both.n_rows) if survey is None else survey

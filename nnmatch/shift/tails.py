@@ -46,12 +46,12 @@ class _Regression(NamedTuple):
     errors: Floats  # each row's, when it is left out
 
     @classmethod
-    def of(cls, terms: Floats, weights: Floats, outcome: Floats, runtime: Runtime) -> "_Regression":
+    def of(cls, terms: Floats, weights: Floats, outcome: Floats, runtime: Runtime) -> _Regression:
         fit = Projection.onto(terms, weights, runtime)
         left = outcome - fit.predict(outcome)
         return cls(fit, left / np.maximum(1 - fit.leverage(runtime), 0.1))
 
-    def unless_beaten(self, other: "_Regression", margin: float) -> "_Regression":
+    def unless_beaten(self, other: _Regression, margin: float) -> _Regression:
         return other if _gain(other.errors, self.errors, self.projection.weights) > margin else self
 
 
@@ -74,7 +74,7 @@ class Tails:
         matched: Floats,
         target: Floats,
         runtime: Runtime,
-    ) -> "Tails":
+    ) -> Tails:
         """`matched` are the source's weights and `target` the target's; each sums to 1."""
         assert fit.held_out is not None
         in_source, residuals, last_step = target == 0, fit.held_out, fit.projections[0]

@@ -89,7 +89,7 @@ def as_far_as_it_helps(
         change = stakes @ changes
         error = np.sqrt(stakes**2 @ (changes - change) ** 2)
         seen = stakes @ _squared(held_out - plain)
-        change += max(_squared(in_target - plain_in_target).mean() - reach * seen, 0)
+        change += np.maximum(_squared(in_target - plain_in_target).mean() - reach * seen, 0)
         trials.append(trial := Trial(clip, exponent, float(trials[0].risk + change)))
         if change >= error:
             break  # stronger weights would do more harm still
@@ -111,4 +111,4 @@ def _predictions(
 
 
 def _squared(differences: Floats) -> Floats:
-    return np.sum(differences**2, axis=-1)  # type: ignore[no-any-return]
+    return np.sum(differences**2, axis=-1)

@@ -35,7 +35,7 @@ class Training:
     classes: Any = None  # None for a regressor
     units: Ints | None = None  # which folds must keep whole
 
-    def __getitem__(self, rows: Ints) -> "Training":
+    def __getitem__(self, rows: Ints) -> Training:
         def is_by_row(value: Any) -> bool:
             is_array = isinstance(value, np.ndarray | pd.Series | list) and np.ndim(value) > 0
             return is_array and len(value) == len(self.y)

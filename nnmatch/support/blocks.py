@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from operator import attrgetter, getitem, matmul
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
@@ -17,17 +17,15 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 from nnmatch.support.arrays import Bools, Floats, Ints
 from nnmatch.support.runtime import SERIAL, Runtime
 
-Result = TypeVar("Result")
 
-
-def per_row(function: Callable[..., Result], *arguments: Any) -> Result:
+def per_row[Result](function: Callable[..., Result], *arguments: Any) -> Result:
     """The result of a function that treats each row by itself."""
     if any(isinstance(argument, Partitioned) for argument in arguments):
         return Partitioned(function, arguments)  # type: ignore[return-value]
     return function(*arguments)
 
 
-def add_up(function: Callable[..., Result], *arguments: Any) -> Result:
+def add_up[Result](function: Callable[..., Result], *arguments: Any) -> Result:
     """The result of a function that sums over rows: anything with `+`, or a tuple of such."""
     sums = per_row(function, *arguments)
     if not isinstance(sums, Partitioned):
@@ -37,7 +35,7 @@ def add_up(function: Callable[..., Result], *arguments: Any) -> Result:
     return stores[0].cluster.reduce(sums.recipe(stores), *parts, merge=_add)  # type: ignore[no-any-return]
 
 
-def stored(values: Result) -> Result:
+def stored[Result](values: Result) -> Result:
     """On a cluster, compute the values once and keep them; by default each use recomputes them."""
     if not isinstance(values, Partitioned):
         return values
@@ -92,10 +90,10 @@ class Range:
     high: Any
 
     @classmethod
-    def of(cls, values: Floats) -> "Range":
+    def of(cls, values: Floats) -> Range:
         return cls(values.min(axis=-1, initial=np.inf), values.max(axis=-1, initial=-np.inf))
 
-    def __add__(self, other: "Range") -> "Range":
+    def __add__(self, other: Range) -> Range:
         return Range(np.minimum(self.low, other.low), np.maximum(self.high, other.high))
 
 
@@ -110,11 +108,11 @@ class Partitioned(NDArrayOperatorsMixin):
             return NotImplemented
         return Partitioned(ufunc, inputs)
 
-    def __getitem__(self, key: Any) -> "Partitioned":
+    def __getitem__(self, key: Any) -> Partitioned:
         return Partitioned(getitem, (self, key))
 
     @property
-    def T(self) -> "Partitioned":
+    def T(self) -> Partitioned:
         return Partitioned(attrgetter("T"), (self,))
 
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
@@ -125,7 +123,7 @@ class Partitioned(NDArrayOperatorsMixin):
     def __reduce__(self) -> tuple[Any, ...]:
         return _LeftOnCluster, (None, ())
 
-    def stores(self) -> list["Store"]:
+    def stores(self) -> list[Store]:
         found = {
             id(store): store
             for argument in self.arguments
@@ -134,7 +132,7 @@ class Partitioned(NDArrayOperatorsMixin):
         }
         return list(found.values())
 
-    def recipe(self, stores: list["Store"]) -> Callable[..., Any]:
+    def recipe(self, stores: list[Store]) -> Callable[..., Any]:
         """A function of one partition of each store, which computes each step once."""
         places = {id(store): _Place(at) for at, store in enumerate(stores)}
         steps: list[tuple[Callable[..., Any], list[Any]]] = []
@@ -159,7 +157,7 @@ class Store(Partitioned):
     def __init__(self, cluster: Any, parts: Sequence[Any]) -> None:
         self.cluster, self.parts = cluster, parts
 
-    def stores(self) -> list["Store"]:
+    def stores(self) -> list[Store]:
         return [self]
 
 
@@ -188,5 +186,5 @@ def _follow(steps: list[tuple[Callable[..., Any], list[Any]]], *partitions: Any)
 def _add(first: Any, second: Any) -> Any:
     if not isinstance(first, tuple):
         return first + second
-    sums = map(_add, first, second)
+    sums = map(_add, first, second, strict=True)
     return type(first)(*sums) if hasattr(first, "_fields") else tuple(sums)

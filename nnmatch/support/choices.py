@@ -5,15 +5,14 @@ from difflib import get_close_matches
 from functools import wraps
 from inspect import signature
 from numbers import Integral, Real
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 from nnmatch.support.spelling import setting
 
-Options = ParamSpec("Options")
-Result = TypeVar("Result")
 
-
-def hinting_at_options(call: Callable[Options, Result]) -> Callable[Options, Result]:
+def hinting_at_options[**Options, Result](
+    call: Callable[Options, Result],
+) -> Callable[Options, Result]:
     """A misspelt keyword gets the nearest one that the call has."""
     known = list(signature(call).parameters)
 

@@ -21,7 +21,7 @@ class LevelMatrix:
     levels: Any  # sparse
 
     @classmethod
-    def of(cls, dense: Floats, categories: Sequence[tuple[Ints, int]]) -> "LevelMatrix":
+    def of(cls, dense: Floats, categories: Sequence[tuple[Ints, int]]) -> LevelMatrix:
         """Each category is its rows' codes and its number of levels."""
         starts = np.cumsum([0, *(count for _, count in categories)])
         columns = np.column_stack([codes for codes, _ in categories]) + starts[:-1]
@@ -79,7 +79,7 @@ class MappedLevels:
     def __len__(self) -> int:
         return len(self.matrix.dense)
 
-    def __getitem__(self, rows: slice) -> "MappedLevels":
+    def __getitem__(self, rows: slice) -> MappedLevels:
         if (rows.start, rows.stop) == (0, len(self)):
             return self
         some = LevelMatrix(self.matrix.dense[rows], self.matrix.levels[rows])

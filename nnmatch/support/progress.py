@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from threading import Event, Thread
 from time import monotonic
 
+lazy from tqdm import tqdm
+
 QUIET_SECONDS, _SECONDS_A_TICK = 2.0, 0.25
 
 
@@ -57,7 +59,6 @@ def _tick(steps: list[Step], finished: Event) -> None:
     started = monotonic()
     if finished.wait(QUIET_SECONDS):
         return
-    from tqdm import tqdm
 
     def status() -> str:
         doing = {step.label: str(step) for step in steps.copy()}

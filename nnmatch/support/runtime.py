@@ -9,7 +9,9 @@ from contextvars import copy_context
 from dataclasses import dataclass
 from functools import cache, wraps
 from numbers import Integral
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
+
+lazy from joblib import cpu_count
 
 from nnmatch.support.arrays import blocks
 from nnmatch.support.choices import flag
@@ -17,9 +19,6 @@ from nnmatch.support.progress import Step, is_watched, showing
 from nnmatch.support.spelling import setting
 
 _SIZE_WORTH_THREADS, _LEAST_BLOCK = 50_000, 300_000
-Given = ParamSpec("Given")
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 def _is_integer(value: object) -> bool:
@@ -33,7 +32,7 @@ class Runtime:
     progress: bool = True
 
     @classmethod
-    def of(cls, n_jobs: int | None, random_state: int | None, progress: bool) -> "Runtime":
+    def of(cls, n_jobs: int | None, random_state: int | None, progress: bool) -> Runtime:
         """A seed of None stands for 0, so that results repeat."""
         return cls(n_jobs, 0 if random_state is None else random_state, progress)
 
@@ -59,7 +58,7 @@ class Runtime:
         """Given about how many numbers the work passes over."""
         return 1 if size < _SIZE_WORTH_THREADS else self.threads
 
-    def map(
+    def map[Item, Result](
         self, function: Callable[[Item], Result], items: Iterable[Item], size: float = float("inf")
     ) -> list[Result]:
         """Apply a function that releases the GIL, on threads if the work's `size` repays them."""
@@ -84,7 +83,7 @@ class Runtime:
                 helper.result()
         return [results[position] for position in range(len(results))]
 
-    def over_rows(
+    def over_rows[Result](
         self, function: Callable[[slice], Result], n_rows: int, width: int
     ) -> list[Result]:
         """Map over blocks of rows, to keep temporary arrays small. Threads do not move them."""
@@ -110,7 +109,9 @@ class Runtime:
             yield step.advance
 
 
-def shows_progress(label: str) -> Callable[[Callable[Given, Result]], Callable[Given, Result]]:
+def shows_progress[**Given, Result](
+    label: str,
+) -> Callable[[Callable[Given, Result]], Callable[Given, Result]]:
     """For a step whose first argument has a `sample`: a study or a plan."""
 
     def decorate(step: Callable[Given, Result]) -> Callable[Given, Result]:
@@ -130,8 +131,6 @@ SERIAL = Runtime(1, progress=False)
 
 @cache
 def _usable_cores() -> int:
-    from joblib import cpu_count  # slow to import, and small work never asks
-
     return int(cpu_count())
 
 
@@ -141,7 +140,7 @@ def _helpers(count: int, process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(count, "nnmatch")
 
 
-def drain(queue: deque[Item]) -> Iterator[Item]:
+def drain[Item](queue: deque[Item]) -> Iterator[Item]:
     """Take items until none is left, while other threads do the same."""
     while True:
         try:

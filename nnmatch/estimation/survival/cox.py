@@ -31,7 +31,7 @@ class _Risks(NamedTuple):
     at_risk: Floats
     emphasis: Floats  # per time: what both were multiplied by
 
-    def within(self, kept: Bools) -> "_Risks":
+    def within(self, kept: Bools) -> _Risks:
         return _Risks(*(part.compress(kept, axis=-1) for part in self))
 
     def shares(self, log_ratios: Floats) -> tuple[Floats, Floats]:
@@ -49,7 +49,7 @@ class _Risks(NamedTuple):
             expected = shares[1:] @ events
             information = np.diag(expected) - (shares[1:] * events) @ shares[1:].T
             loss = events @ np.log(whole) - by_arm @ log_ratios
-            return Iterate.of(log_ratios, loss, expected - by_arm, information)
+            return Iterate.of(log_ratios, float(loss), expected - by_arm, information)
 
         if not self.events.sum(axis=1).all():
             return None

@@ -144,7 +144,7 @@ class Curves:
         found = self._scored(self.follow_up.roles.time, self.payoff(self.times <= time), 0.0)
         return replace(found, options=replace(found.options, scale="difference"))
 
-    def with_notes(self, notes: Notes) -> "Curves":
+    def with_notes(self, notes: Notes) -> Curves:
         outcome = replace(self.follow_up.outcome, notes=notes)
         return replace(self, follow_up=replace(self.follow_up, outcome=outcome))
 

@@ -34,7 +34,7 @@ class Endpoint:
     def columns(self) -> list[Hashable]:
         return [name for name in (self.roles.time, self.roles.event) if name is not None]
 
-    def labelled(self, labels: Labels) -> "Endpoint":
+    def labelled(self, labels: Labels) -> Endpoint:
         return replace(self, roles=self.roles.labelled(labels))
 
     def analyse(self, curves: Curves) -> Analysis:
@@ -139,7 +139,7 @@ def _inverse(curves: Curves, mass: Floats, shares: Floats) -> Floats:
     """Each arm's quantile at its own share."""
     reached = mass[:, 0].cumsum(axis=1)
     wanted = np.clip(np.minimum(shares, reached[:, -1]) - 1e-12, 1e-12, None)
-    return curves.times[(reached >= wanted[:, None]).argmax(axis=1)]  # type: ignore[no-any-return]
+    return curves.times[(reached >= wanted[:, None]).argmax(axis=1)]
 
 
 def _extrapolated(curves: Curves, time: float) -> Notes:

@@ -28,7 +28,7 @@ class LifeTable:
     ended: Floats  # shape (arms, endings, times): the weight whose follow-up ends so
 
     @classmethod
-    def of(cls, arms: Arms, follow_up: FollowUp, weights: Floats) -> "LifeTable":
+    def of(cls, arms: Arms, follow_up: FollowUp, weights: Floats) -> LifeTable:
         shape = len(arms), 1 + follow_up.n_causes, len(follow_up.times)
         cells = (arms.codes * shape[1] + follow_up.endings) * shape[2] + follow_up.slots
         return cls(cells, group_sums(cells, weights, prod(shape)).reshape(shape))
@@ -40,7 +40,7 @@ class LifeTable:
 
     @cached_property
     def at_risk(self) -> Floats:
-        return self.followed + self.ended.sum(axis=1)  # type: ignore[no-any-return]
+        return self.followed + self.ended.sum(axis=1)
 
     @cached_property
     def survival(self) -> Floats:

@@ -22,7 +22,7 @@ class Curves:
     pieces: Floats  # by shape, by interval between knots, by term
 
     @classmethod
-    def learn(cls, column: Floats, n_shapes: int, clip: bool) -> "Curves":
+    def learn(cls, column: Floats, n_shapes: int, clip: bool) -> Curves:
         """With `clip`, far outliers are pulled in."""
         ordered = np.sort(column)
         inner = min(max(3, len(column) // 200), (len(column) - 1) // 2)

@@ -46,7 +46,7 @@ class Part:
     penalty: Floats
 
     @classmethod
-    def of(cls, regression: Regression, with_arm: bool) -> "Part":
+    def of(cls, regression: Regression, with_arm: bool) -> Part:
         terms, ridge = regression.terms, regression.ridge
         wanted = [involves_arm(term) == with_arm for term in terms]
         kept = np.repeat(wanted, [count_features([term]) for term in terms])

@@ -24,7 +24,7 @@ class Scales:
     curves: list[Curves]  # by column
 
     @classmethod
-    def learn(cls, values: Floats, runtime: Runtime) -> "Scales":
+    def learn(cls, values: Floats, runtime: Runtime) -> Scales:
         def examine(column: Floats) -> tuple[Curves, tuple[Floats, Floats] | None]:
             ordered = np.sort(column)
             return learn_curves(ordered), _normal_scores(ordered)

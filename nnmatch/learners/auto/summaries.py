@@ -36,7 +36,7 @@ class Propensity:
     @classmethod
     def learn(
         cls, scales: Scales, features: Features, arm: Ints, runtime: Runtime
-    ) -> "Propensity | None":
+    ) -> Propensity | None:
         if np.bincount(arm, minlength=2).min() < _FEWEST_IN_ARM:
             return None
         if not 0 < scales.n_covariates < len(arm) / 3:  # with more, it would copy the arm
@@ -64,7 +64,7 @@ class Tally:
     steps: list[tuple[int, float, float]]  # column, threshold, points
 
     @classmethod
-    def learn(cls, regression: Regression, columns: list[int]) -> "Tally | None":
+    def learn(cls, regression: Regression, columns: list[int]) -> Tally | None:
         """From each leading column's best step beyond its line, if that is clear."""
         residuals, steps = regression.ridge.residuals, []
         n, noise = len(residuals), regression.ridge.noise * regression.ridge.design_effect
@@ -86,7 +86,7 @@ class Tally:
 
     def __call__(self, features: Features) -> Floats:
         points = [worth * (features.columns[j] > edge) for j, edge, worth in self.steps]
-        return np.sum(points, axis=0)  # type: ignore[no-any-return]
+        return np.sum(points, axis=0)
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ class Index:
     slopes: Floats
 
     @classmethod
-    def learn(cls, regression: Regression, columns: list[int], arm: Ints) -> "Index | None":
+    def learn(cls, regression: Regression, columns: list[int], arm: Ints) -> Index | None:
         if len(columns) < 3 or len(arm) < _ROWS_PER_COLUMN * len(columns):
             return None
         ridge, values = regression.ridge, regression.features.of(lines(columns)).T

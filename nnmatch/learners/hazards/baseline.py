@@ -26,7 +26,7 @@ class Spells:
     n_arms: int
     n_slots: int
 
-    def of_rows(self, rows: Ints) -> "Spells":
+    def of_rows(self, rows: Ints) -> Spells:
         names = ("arm", "slots", "happened", "last_share", "weights")
         return replace(self, **{name: getattr(self, name)[rows] for name in names})
 
@@ -43,7 +43,7 @@ class Baseline:
     last_exposure: Floats  # per row: the hazard that it met in its last slot
 
     @classmethod
-    def fit(cls, spells: Spells, edges: Ints, relative: Floats) -> "Baseline":
+    def fit(cls, spells: Spells, edges: Ints, relative: Floats) -> Baseline:
         """`relative` has shape (pieces, rows).
 
         This is Breslow's estimate, except that a row whose event is tied with many others counts

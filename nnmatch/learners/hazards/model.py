@@ -58,7 +58,7 @@ class Hazard:
     def before_own(self, arm: Ints, slots: Ints) -> Floats:
         """Each row's cumulative hazard in its own arm, before its own slot."""
         own = _in_own_arm(self.relative, arm)
-        return (self.baseline.by_piece(arm, slots) * own).sum(axis=0)  # type: ignore[no-any-return]
+        return (self.baseline.by_piece(arm, slots) * own).sum(axis=0)
 
     def describe(self, names: Sequence[str]) -> str:
         columns = dict.fromkeys(names[factor.column] for term in self.terms for factor in term)
@@ -221,7 +221,7 @@ def _tree_factors(
     expected = group_sums(fit.row, fit.weights * fit.expected, len(training))
     observed = group_sums(fit.row, fit.weights * fit.events, len(training))
     excess = ratio(observed - expected, expected)
-    inputs = np.column_stack([fit.values, fit.spells.arm])
+    inputs = np.column_stack([fit.values, fit.spells.arm.astype(np.float64)])
     trees = boost(inputs, excess, expected, folds, fit.runtime, depth=3, max_rounds=60)
     factors = np.ones((fit.spells.n_arms, len(values)))
     if trees.rounds:

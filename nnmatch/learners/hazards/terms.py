@@ -85,7 +85,7 @@ class Pool:
         self._adders = [csr_array((each, (row, np.arange(len(row)))), shape) for each in modifiers]
 
     @classmethod
-    def plain(cls, by_row: Floats) -> "Pool":
+    def plain(cls, by_row: Floats) -> Pool:
         n_terms, n_rows = by_row.shape
         return cls(by_row, np.arange(n_rows), np.ones((1, n_rows)), [n_terms])
 

@@ -58,7 +58,7 @@ def _loss_sums(
             curvature = weight * chances[j] * (1 - chances[j] if j == k else chances[k])
             block = part_of_gram(basis, rows, curvature)
             information[j, :, k] = information[k, :, j] = block if j == k else -block
-        loss = weight @ (np.log(total) - (members[:, rows] * log_odds).sum(axis=0))
+        loss = float(weight @ (np.log(total) - (members[:, rows] * log_odds).sum(axis=0)))
         return loss, (weight * (chances - members[1:, rows])) @ basis[rows], information
 
     return tuple(totals_over(basis, sums, runtime))
@@ -68,7 +68,7 @@ def chances_at(indices: Floats) -> Floats:
     """Shape (arms, rows)."""
     odds = np.exp(_against_the_likeliest(indices))
     odds /= odds.sum(axis=0)
-    return odds  # type: ignore[no-any-return]
+    return odds
 
 
 def _against_the_likeliest(indices: Floats) -> Floats:

@@ -26,7 +26,7 @@ class Iterate(NamedTuple):
     @classmethod
     def of(
         cls, coefficients: Floats, loss: float, gradient: Floats, information: Floats
-    ) -> "Iterate":
+    ) -> Iterate:
         return cls(coefficients, loss, gradient, information, -_solve(information, gradient))
 
 

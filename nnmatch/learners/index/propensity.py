@@ -19,6 +19,7 @@ from nnmatch.support.errors import FitError
 from nnmatch.support.notes import Notes
 from nnmatch.support.runtime import Runtime
 from nnmatch.support.spelling import some
+lazy from nnmatch.learners.user_propensity import classify
 
 _LARGEST_LOGIT = 200.0  # so that no score is exactly 0
 
@@ -100,8 +101,6 @@ def fit_propensity(sample: Sample, model: Any) -> Propensity:
     """`model` is "logit", "probit" or a classifier."""
     arms, covariates, runtime = sample.arms, sample.covariates, sample.runtime
     if not isinstance(model, str):
-        from nnmatch.learners.user_propensity import classify  # scikit-learn is slow to import
-
         chances, notes = classify(sample, model)
         return Propensity(chances, notes=notes)
     if len(arms) == 2:
@@ -131,11 +130,11 @@ def _multinomial_log_slopes(chances: Floats, arm: int) -> Floats:
 
 def _overlap_tilt(chances: Floats) -> Floats:
     with np.errstate(divide="ignore"):
-        return 1 / (1 / chances).sum(axis=0)  # type: ignore[no-any-return]
+        return 1 / (1 / chances).sum(axis=0)
 
 
 def _is_moving(steps: Floats) -> Bools:
-    return np.atleast_2d(np.abs(steps) > 0.01).any(axis=0)  # type: ignore[return-value]
+    return np.atleast_2d(np.abs(steps) > 0.01).any(axis=0)
 
 
 def _probit_loss(label: Floats, weights: Floats) -> Loss:

@@ -17,6 +17,7 @@ from nnmatch.learners.index.logistic import logit_loss
 from nnmatch.learners.index.newton import Iterate, descend, iterates
 from nnmatch.support.arrays import Floats
 from nnmatch.support.runtime import Runtime
+lazy from nnmatch.support.level_matrix import LevelMatrix
 
 _PENALTIES = 2.0 ** np.arange(-3, 14, 0.25)
 _CLOSE = 1e-3  # a step that gains half this in log likelihood is the last that is needed
@@ -94,8 +95,6 @@ def _with_levels(
     start: Floats,
     penalties: Floats,
 ) -> tuple[Floats, list[LevelEffects]]:
-    from nnmatch.support.level_matrix import LevelMatrix  # SciPy's solvers are slow to import
-
     matrix = LevelMatrix.of(basis, [(each.codes, len(each)) for each in categories])
     loss, sizes = logit_loss(label, weights), [len(each) for each in categories]
     _, slope, curvature = loss(basis @ start, slice(None))
@@ -107,7 +106,7 @@ def _with_levels(
         gradient = matrix.sums(slope) + penalties * coefficients
         step = -matrix.solver(curvature, penalties)(gradient)
         total = value.sum() + penalties @ coefficients**2 / 2
-        return Iterate(coefficients, total, gradient, np.empty(0), step)
+        return Iterate(coefficients, float(total), gradient, np.empty(0), step)
 
     # A step's length is over all levels, so it may be far longer than one for a few slopes.
     steps = iterates(at, np.append(start, np.zeros(sum(sizes))), len(label), np.sqrt(sum(sizes)))

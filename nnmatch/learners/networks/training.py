@@ -31,7 +31,7 @@ class Networks:
         def mean(rows: slice) -> Floats:
             inputs = as_inputs(values[rows])
             outputs = [member.outputs(inputs, np.arange(len(inputs))) for member in self.members]
-            return np.mean(outputs, axis=0)  # type: ignore[no-any-return]
+            return np.mean(outputs, axis=0)
 
         return np.concatenate(runtime.over_rows(mean, len(values), values.shape[1] + 16))
 
@@ -78,7 +78,7 @@ def fit_networks(
 
 
 def _best_round(
-    trainees: list["_Trainee"], patience: int, runtime: Runtime, work: float
+    trainees: list[_Trainee], patience: int, runtime: Runtime, work: float
 ) -> list[Network]:
     """The networks of the round with the least held-out loss.
 

@@ -14,7 +14,7 @@ class Binning:
     widths: Ints  # bins in use, by column
 
     @classmethod
-    def learn(cls, values: Floats, n_bins: int) -> "Binning":
+    def learn(cls, values: Floats, n_bins: int) -> Binning:
         """`n_bins` is at most 256."""
         ordered = np.array(values.T, order="C")
         ordered.sort()
