@@ -45,7 +45,7 @@ class Cells:
 
     def reached(self, points: Points, radius: Floats) -> Iterator[tuple[int, Ints]]:
         """Each cell, with the points whose balls no cut separates from it."""
-        table = [points.strata, *points.coordinates.T]
+        table = axes(points)
         pending = [(self.root, np.arange(len(points)))]
         while pending:
             node, members = pending.pop()
@@ -54,13 +54,14 @@ class Cells:
             if isinstance(node, int):
                 yield node, members
                 continue
-            gap = table[node.axis][members] - node.at
-            reach = 0.0 if node.axis == _STRATUM else radius[members]
-            pending += [(node.below, members[gap <= reach]), (node.above, members[gap > -reach])]
+            gap = table[node.axis].take(members) - node.at
+            reach = 0.0 if node.axis == _STRATUM else radius.take(members)
+            pending.append((node.below, members.compress(gap <= reach)))
+            pending.append((node.above, members.compress(gap > -reach)))
 
 
 def axes(points: Points) -> Floats:
-    return np.vstack([points.strata, points.coordinates.T])
+    return np.vstack([points.strata, *points.coordinates.T])
 
 
 def _best_cut(table: Floats, share: float) -> tuple[int, float] | None:

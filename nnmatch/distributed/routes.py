@@ -39,14 +39,15 @@ def reached_donors(
     """
     # A wide margin over rounding: a needless request costs little, a lost one a match.
     reach = radii * (1 + 1e-9) + 1000 * queries.slack
+    axes = queries.coordinates.T.copy()
     for other, near in cells.reached(queries, reach.max(axis=0)):
         if other == home:
             continue
-        here = queries.coordinates.take(near, axis=0)
+        here = axes.take(near, axis=1)
         touches = np.zeros((len(radii), len(near)), bool)
         for arm, corners in boxes.items():
-            low, high = corners[other]
+            low, high = corners[other, :, :, None]
             if low[0] <= high[0]:
                 gaps = here - here.clip(low, high)
-                touches[arm] = np.einsum("ij,ij->i", gaps, gaps) <= reach[arm, near] ** 2
+                touches[arm] = np.einsum("ij,ij->j", gaps, gaps) <= reach[arm].take(near) ** 2
         yield other, near, touches

@@ -67,7 +67,7 @@ class SpatialBalls:
 
     @property
     def radius(self) -> Floats:
-        return self._radius_and_size()[0][self._query_at]
+        return self._radius_and_size(counting=False)[0][self._query_at]
 
     @property
     def size(self) -> Floats:
@@ -80,9 +80,9 @@ class SpatialBalls:
         assert self._uses is not None
         return self._uses
 
-    def _radius_and_size(self) -> tuple[Floats, Floats]:
+    def _radius_and_size(self, counting: bool = True) -> tuple[Floats, Floats]:
         if self._found is None:
-            self._sweep_pool(counting=True)
+            self._sweep_pool(counting)
         assert self._found is not None
         return self._found
 
