@@ -54,10 +54,9 @@ def start_up():
     ]
     command = ["-m", "nnmatch", "effect", "data/nhefs.csv", *roles]
     with tempfile.TemporaryDirectory() as cache:
-        show(
-            "nnmatch effect on NHEFS, compiling",
-            seconds(python(*command, NUMBA_CACHE_DIR=cache), 1),
-        )
+        reporting = python(*command, "--report", f"{cache}/report.html", NUMBA_CACHE_DIR=cache)
+        show("nnmatch effect on NHEFS with a report, compiling", seconds(reporting, 1))
+        show("nnmatch effect on NHEFS with a report, cached", seconds(reporting))
         show("nnmatch effect on NHEFS, cached", seconds(python(*command, NUMBA_CACHE_DIR=cache)))
 
 

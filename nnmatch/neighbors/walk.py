@@ -15,7 +15,7 @@ from nnmatch.support.compiler import kernel, step
 _ORDERED_NEAR, _ORDERED_FAR = 512, 8192
 
 
-@kernel
+@step
 def collect(tree: Tree, root: int, wanted: float, space: Workspace, copies: Floats) -> bool:
     """Keep every leaf with a point inside a query's bound. False if space ran out."""
     d, nodes, depth = tree.points.shape[1], tree.nodes, 1
