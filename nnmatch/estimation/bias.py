@@ -60,4 +60,9 @@ def uncorrected_bias(sample: Sample, weighting: Weighting, analysis: Analysis) -
 
 
 def _with_squares(regressors: Floats) -> Floats:
-    return np.vstack([regressors.T, regressors.T[1:].clip(-_CLIP, _CLIP) ** 2]).T
+    n_rows, width = regressors.shape
+    basis = np.empty((n_rows, 2 * width - 1), order="F")
+    basis[:, :width] = regressors
+    squares = np.square(regressors[:, 1:], out=basis[:, width:])
+    np.minimum(squares, _CLIP**2, out=squares)
+    return basis

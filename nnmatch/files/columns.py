@@ -187,7 +187,7 @@ def _settled(column: _Column, written: _Written, evidence: set[str]) -> pd.Serie
 
 
 def _on_every_row(values: pd.Series, index: pd.Index) -> pd.Series:
-    if isinstance(values.dtype, pd.CategoricalDtype):
+    if isinstance(values.dtype, pd.CategoricalDtype) and not values.value_counts().all():
         values = values.cat.remove_unused_categories()
     if len(values) < len(index) and values.dtype.kind in "iu" and (values.abs() >= 2**53).any():
         values = values.convert_dtypes()

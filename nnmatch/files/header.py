@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from difflib import get_close_matches
+from functools import lru_cache
 from typing import Any
 
 from nnmatch.support.spelling import brief, option, setting, some
@@ -39,7 +40,13 @@ def fold(cell: Any) -> str:
 
 
 def names_held(row: Row, names: Sequence[str]) -> int:
-    return len(set(map(fold, names)) & set(map(fold, row))) if names else 0
+    return len(_folded(tuple(names)).intersection(map(fold, row))) if names else 0
+
+
+@lru_cache(maxsize=1)
+def _folded(names: tuple[str, ...]) -> frozenset[str]:
+    """Every row that could be the header is held against the same names."""
+    return frozenset(map(fold, names))
 
 
 def likeness(row: Row, names: Sequence[str]) -> tuple[int, int]:
@@ -52,7 +59,7 @@ def find_header(rows: Sequence[Row], names: Sequence[str]) -> int:
     """The position of the first row that looks most like the header."""
     if not any(tidy(cell) for row in rows for cell in row):
         raise ValueError("the file is empty; export it again.")
-    needed = len(set(map(fold, names)))
+    needed = len(_folded(tuple(names)))
     for position, row in enumerate(rows):
         if names and names_held(row, names) == needed:
             return position

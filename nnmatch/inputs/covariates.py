@@ -225,7 +225,8 @@ class _Distinct:
         found = [np.unique(column[:_FIRST_LOOK]) for column in values.T]
         for at, column in enumerate(values.T):
             if len(found[at]) < most and len(column) > _FIRST_LOOK:
-                found[at] = pd.unique(column)
+                unseen = column.compress(~np.isin(column, found[at]))
+                found[at] = np.append(found[at], pd.unique(unseen))
         return cls([each[:most].copy() for each in found], most)
 
     def __add__(self, other: _Distinct) -> _Distinct:

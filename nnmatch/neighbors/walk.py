@@ -9,7 +9,7 @@ from nnmatch.neighbors.nodes import CHILD, SIZE, START
 from nnmatch.neighbors.tree import Tree
 from nnmatch.neighbors.workspace import Workspace
 from nnmatch.support.arrays import Floats, Singles
-from nnmatch.support.compiler import kernel, step
+from nnmatch.support.compiler import step
 
 # Nodes of more points than this are walked nearest first: those that hold a query, and the others.
 _ORDERED_NEAR, _ORDERED_FAR = 512, 8192
