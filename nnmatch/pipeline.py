@@ -56,8 +56,6 @@ from nnmatch.support.errors import CovariateWarning
 from nnmatch.support.notes import Note, Notes
 from nnmatch.support.runtime import Runtime, shows_progress
 from nnmatch.support.spelling import setting
-lazy from nnmatch.distributed.matches import search_carrying
-lazy from nnmatch.distributed.rows import ClusterRows, refuse_unsupported
 
 
 class Cache:
@@ -141,6 +139,8 @@ def open_study(
     if not is_distributed(data):
         check_combination(roles, options, effect)
         return read_study(Rows(snapshot(data), runtime), roles)
+    from nnmatch.distributed.rows import ClusterRows, refuse_unsupported  # Dask is optional
+
     refuse_on_cluster(options, effect)
     refuse_unsupported(roles, options, effect)
     columns = [*roles.columns, *outcomes, *effect.cluster]
@@ -185,6 +185,8 @@ def run(
 
         search: Search = Matches.by_metric
         if study.sample.is_on_cluster and scheme_of(options).reuses_rows:
+            from nnmatch.distributed.matches import search_carrying
+
             model_of = partial(_model, study.sample, estimand, own, Cache())
             search = search_carrying(study.sample, estimand, own, read, model_of)
         plan = plan or design(usable, options, cache, selected=study, search=search)

@@ -169,3 +169,9 @@ def test_subgroups_comparisons_reports_and_pickles_take_every_arm(trial):
     assert len(table.differences().to_frame()) == 2 * 10
     assert "low against none" in fits.report(schemes=["ipw"])
     pd.testing.assert_frame_equal(pickle.loads(pickle.dumps(fits)).to_frame(), fits.to_frame())
+
+
+def test_trimming_separated_arms_gives_a_remedy_that_the_user_has(data):
+    data["d"] = np.digitize(data["x1"], [-0.5, 0.5])
+    with pytest.raises(nnmatch.OverlapError, match="units in every arm; remove the covariates"):
+        nnmatch.weight(data, treatment="d", covariates=["x1", "x2"], reference=0, trim="crump")

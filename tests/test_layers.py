@@ -86,6 +86,17 @@ def test_a_default_estimate_loads_no_library_that_it_does_not_use():
     assert not loaded & {"dask", "formulaic", "jinja2", "matplotlib", "sklearn", "statsmodels"}
 
 
+def test_modules_can_be_inspected_without_dask():
+    code = """if True:
+        import importlib, inspect, sys
+        sys.modules["dask"] = None
+        for name in sys.argv[1:]:
+            inspect.getmembers(importlib.import_module(name))"""
+    paths = (path.relative_to(PACKAGE.parent).with_suffix("") for path in MODULES)
+    names = [".".join(p.parts) for p in paths if not {"distributed", "__main__"} & set(p.parts)]
+    subprocess.run([sys.executable, "-c", code, *names], cwd=PACKAGE.parent, check=True)
+
+
 def test_importing_the_package_loads_nothing_heavy():
     code = "import sys, nnmatch; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], cwd=PACKAGE.parent).returncode == 0

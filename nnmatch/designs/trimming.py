@@ -30,10 +30,13 @@ def trim(sample: Sample, estimand: Estimand, model: Propensity, rule: Rule) -> t
 
     left = sample.arms.count(kept)
     if not all(left.by_arm) or not (closeness > 1e-6).any():
-        raise OverlapError(
-            f"Trimming to {bounds} leaves no comparable units in every arm; "
-            "widen the bounds, or remove the covariates that determine the treatment."
-        )
+        remedy = "remove the covariates that determine the treatment"
+        if isinstance(rule, tuple):
+            raise OverlapError(
+                f"Trimming to {bounds} leaves no comparable units in every arm; widen the bounds, "
+                f"or {remedy}."
+            )
+        raise OverlapError(f"Trimming leaves no comparable units in every arm; {remedy}.")
     text = (
         f"Trimmed {sample.arms.count(~kept)}. The effect is for those left: {left} with {bounds}."
     )

@@ -1,7 +1,7 @@
 """The matching density ratio of Lin, Ding and Han (2023)."""
 
 from functools import partial
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -14,7 +14,9 @@ from nnmatch.support.arrays import Floats
 from nnmatch.support.blas import serial_blas
 from nnmatch.support.choices import choose
 from nnmatch.support.runtime import Runtime
-lazy from nnmatch.distributed.ratio import ClusterBalls, fit_ratio
+
+if TYPE_CHECKING:
+    from nnmatch.distributed.ratio import ClusterBalls
 
 _MOST_LEVELS = 1000  # matching gives a level its ratio of frequencies, however rare it is
 
@@ -121,6 +123,8 @@ class MatchingDensityRatio(DensityRatio):
         return self._balls.scatter(self._shares[None], self._metric.points(values))[0]  # type: ignore[no-any-return]
 
     def _fit_on_cluster(self, X_source: Any, X_target: Any, metric: str) -> Self:
+        from nnmatch.distributed.ratio import fit_ratio  # Dask is optional
+
         fit = fit_ratio(X_source, X_target, metric, partial(ratio_matches, self.n_matches))
         self._on_cluster, self._encoding, self._named = fit.balls, fit.encoding, True
         self._seen = None
