@@ -1,8 +1,8 @@
 """Cross-fitted boosted trees, all folds stopped together on their held-out loss.
 
-These are kept for speed. scikit-learn's boosting spends its time in per-tree overhead, and with it
-the default effect takes from over twice as long on a million rows to many times as long on a few
-thousand (benchmarks/libraries.py).
+These are kept for speed: with scikit-learn's boosting, weighting a few thousand rows takes over
+three times as long, though a million take only a third longer (benchmarks/libraries.py). Nor can it
+start from a model's scores, as the classifier of the overlap check does.
 """
 
 from dataclasses import dataclass
