@@ -268,8 +268,8 @@ def test_read_gives_a_plain_table_in_the_files_order(data):
 
 
 def test_read_warns_of_what_it_merges_or_leaves_out(tmp_path):
-    (tmp_path / "t.csv").write_text("gene,n,n,town\nAA,1,2,Bern\nAa,1,2,Bern\nAA,1,2,Bern\n")
-    with pytest.warns(nnmatch.CovariateWarning, match="'Aa' as 'AA'.*keep_case=True"):
+    (tmp_path / "t.csv").write_text("gene,n,n,town\nAG,1,2,Bern\nAg,1,2,Bern\nAG,1,2,Bern\n")
+    with pytest.warns(nnmatch.CovariateWarning, match="'Ag' as 'AG'.*keep_case=True"):
         nnmatch.read("t.csv", ["gene"])
     with pytest.warns(nnmatch.CovariateWarning, match="names repeat.*duplicate_columns='first'"):
         assert list(nnmatch.read("t.csv", keep_case=True)) == ["gene", "town"]

@@ -247,12 +247,17 @@ def test_near_numbers_never_become_categories(column, cells, message):
         column(cells)
 
 
+@pytest.mark.parametrize("cells", [["Aa", "AA", "aa"], ["AaBb", "AABB"], ["A/a", "a/a"]])
+def test_genotypes_keep_their_case(column, cells):
+    assert column(cells) == cells
+
+
 def test_flags_for_cells(column):
     assert column(["1,234", "12"], decimal=",") == [1.234, 12]
     assert column(["1,234", "12"], decimal=".") == [1234, 12]
     assert column([1, "-99.0", "Refused"], na_values=("-99", "refused")) == [1, None, None]
     assert column(["NA", "EU"], no_default_na=True) == ["NA", "EU"]
-    assert column(["Aa", "AA", "aa "], keep_case=True) == ["Aa", "AA", "aa"]
+    assert column(["Ab", "AB", "ab "], keep_case=True) == ["Ab", "AB", "ab"]
     assert column([1, "01", "1.0", 2], Wanted(groups=("x",))) == [1, 1, 1, 2]
     assert column([1, 2, "3+"], Wanted(groups=("x",))) == ["1", "2", "3+"]
     long = ["12345678901234567890", "12345678901234567891"]

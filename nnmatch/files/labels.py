@@ -25,13 +25,14 @@ _NO_ANSWER = re.compile(
     r"|(?:don\W?t|not) (?:know|answer|ask|appl|ascertain|record|report|stated)\w*"
     r"|not in universe|no (?:answer|response|data)|prefer not)\b"
 )
+_ALLELE_PAIRS = re.compile(r"(?:([a-z])/?\1 ?)+")
 _CODE = r"-?\d{1,15}(?:[.,]0{1,2})?"  # longer codes do not survive as floats
 
 
 def categories(text: pd.Series, keep_case: bool, notes: list[Note]) -> pd.Series:
     """Labels that differ only in spaces or case take their commonest spelling."""
     counts = text.value_counts().sort_index().sort_values(ascending=False, kind="stable")
-    key = tidy if keep_case else fold
+    key = tidy if keep_case or _are_genotypes(counts.index) else fold
     spelling: dict[str, str] = {}
     for label in counts.index:
         spelling.setdefault(key(label), tidy(label))
@@ -53,6 +54,12 @@ def categories(text: pd.Series, keep_case: bool, notes: list[Note]) -> pd.Series
     return pd.Series(
         pd.Categorical.from_codes(recode[codes], pd.Index(levels)), text.index, name=text.name
     )
+
+
+def _are_genotypes(labels: Iterable[str]) -> bool:
+    """Such as AA, Aa and aa, which letter case alone tells apart."""
+    folded = set(map(fold, labels))
+    return len(folded) == 1 and bool(_ALLELE_PAIRS.fullmatch(folded.pop()))
 
 
 def _mention_lookalikes(name: Any, levels: list[str], notes: list[Note]) -> None:
