@@ -139,9 +139,9 @@ def open_study(
     if not is_distributed(data):
         check_combination(roles, options, effect)
         return read_study(Rows(snapshot(data), runtime), roles)
+    refuse_on_cluster(options, effect)
     from nnmatch.distributed.rows import ClusterRows, refuse_unsupported  # Dask is optional
 
-    refuse_on_cluster(options, effect)
     refuse_unsupported(roles, options, effect)
     columns = [*roles.columns, *outcomes, *effect.cluster]
     return read_study(ClusterRows.of(data, columns, runtime), roles)

@@ -62,7 +62,7 @@ def test_a_module_imports_only_from_its_layer_and_those_before(path):
 
 
 def test_no_modules_import_each_other_in_a_circle():
-    """`Effect` names `Design` in annotations alone, by a lazy import."""
+    """`Effect` names `Design` for type checkers alone, which is no import at run time."""
     names = {
         ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): path for path in MODULES
     }
@@ -84,6 +84,16 @@ def test_a_default_estimate_loads_no_library_that_it_does_not_use():
     loaded = set(printed.split())
     assert "numba" in loaded
     assert not loaded & {"dask", "formulaic", "jinja2", "matplotlib", "sklearn", "statsmodels"}
+
+
+@pytest.mark.parametrize("name", ["Effect", "weight"])
+def test_no_module_is_loaded_twice(name):
+    """A dataclass resolves the lazy imports in its annotations, and hides one that fails."""
+    command = [sys.executable, "-X", "importtime", "-c", f"from nnmatch import {name}"]
+    log = subprocess.run(command, cwd=PACKAGE.parent, capture_output=True, text=True, check=True)
+    loaded = [line.split()[-1] for line in log.stderr.splitlines() if " nnmatch." in line]
+    assert "nnmatch.pipeline" in loaded
+    assert len(loaded) == len(set(loaded))
 
 
 def test_modules_can_be_inspected_without_dask():

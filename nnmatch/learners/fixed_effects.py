@@ -16,7 +16,7 @@ from nnmatch.inputs.covariates import Category, Covariates
 from nnmatch.inputs.outcome import Outcome
 from nnmatch.inputs.sample import Sample
 from nnmatch.support.arrays import Bools, Floats, Ints
-lazy from nnmatch.support.level_matrix import LevelMatrix
+from nnmatch.support.level_matrix import LevelMatrix
 
 _RIDGE = 1e-3  # of one row's weight; it settles what levels and columns could both explain
 _SLOPE_RIDGE = 2.0  # likewise; it holds a slope at 0 if all levels treat about equally often

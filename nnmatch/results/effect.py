@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -24,7 +24,9 @@ from nnmatch.results.report import write_report
 from nnmatch.results.risks import risks
 from nnmatch.results.sensitivity import ALPHA, STRENGTH, WORST_RHO, Sensitivity, sensitivity
 from nnmatch.results.subgroups import announced, subgroups
-lazy from nnmatch.results.design import Design
+
+if TYPE_CHECKING:  # a dataclass would resolve a lazy import at once, and in a circle
+    from nnmatch.results.design import Design
 
 
 @dataclass(frozen=True, eq=False, repr=False)
